@@ -1,0 +1,1 @@
+"""Read, validate, score, judge: the steps put together."""

@@ -1,0 +1,1 @@
+"""MapQC scores from arrays and integer codes."""

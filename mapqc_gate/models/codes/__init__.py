@@ -1,0 +1,1 @@
+"""Every finding code, as `Code` constants: one module for each stage that raises them."""

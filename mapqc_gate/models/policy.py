@@ -1,0 +1,110 @@
+"""A consortium's policy: the reference, the parameters, the limits and the waivers."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from mapqc_gate.models.base import Model, Share
+from mapqc_gate.models.checks import CheckName
+from mapqc_gate.models.submission import Sha256, Source
+
+Metric = Literal["energy", "mean"]
+Opinion = Literal["batch-lisi", "donor-lisi", "kbet", "knn-correlation", "cluster-preservation"]
+
+
+class Reference(Source):
+    """The atlas that every submission is judged against."""
+
+    sha256: Sha256
+    """Checksum of the data, which pins the reference."""
+
+
+class Scoring(Model):
+    """Parameters of the MapQC score. Those left out are derived from the data."""
+
+    seed: int = Field(0, ge=0)
+    n_neighborhoods: int | None = Field(None, ge=1, le=100_000)
+    """Use exactly this many neighborhoods. By default they are added until the verdict is settled."""
+    max_neighborhoods: int = Field(8000, ge=1, le=100_000)
+    """The budget: a verdict that this many neighborhoods do not settle is inconclusive."""
+    k_min: int | None = Field(None, ge=2)
+    """Cells in a neighborhood, at least."""
+    k_max: int | None = Field(None, ge=2)
+    """Cells in a neighborhood, at most."""
+    min_cells: int = Field(10, ge=2)
+    """Cells that a sample needs in a neighborhood to take part."""
+    min_reference_samples: int = Field(3, ge=2)
+    """Reference samples that a neighborhood needs."""
+    metric: Metric = "energy"
+    """Distance between two samples: energy distance, or the mean distance between their cells."""
+    exclude_same_dataset: bool = True
+    """Never compare two samples of one dataset."""
+    margin: float = Field(0.1, ge=0, le=1)
+    """A neighborhood that has to grow ends up this much larger than it must be."""
+    outlier_fence: float = Field(3.5, gt=0)
+    """Interquartile ranges beyond which a reference sample is left out of the baseline."""
+
+    @model_validator(mode="after")
+    def _sizes_in_order(self) -> Self:
+        if self.k_min and self.k_max and self.k_min > self.k_max:
+            raise ValueError(f"k_min ({self.k_min}) must not be larger than k_max ({self.k_max})")
+        return self
+
+
+class Limits(Model):
+    """The thresholds of the checks. Shares run from 0 to 1."""
+
+    control_share: Share = 0.15
+    """The control test passes below this distant share."""
+    case_excess: Share = 0.20
+    """The case test passes when, in some cell type, the cases' share exceeds the controls' by more than this."""
+    set_aside: Share = 0.5
+    """A cell type or a sample whose controls have a larger distant share does not mix."""
+    coverage: Share = 0.25
+    """The share of each control sample's cells that must be scored."""
+    structure: Share = 0.3
+    """How well the query's own cell types must hold together: 0 is chance and 1 is perfect."""
+
+
+class Waiver(Model):
+    """Lets one submission through one check."""
+
+    submission: str = Field(min_length=1)
+    """The manifest's file name, less `.mapqc.yaml`."""
+    check: CheckName
+    reason: str = Field(pattern=r"\S")
+    sha256: Sha256 | None = None
+    """If given, the waiver holds only for the query with this checksum."""
+
+    @model_validator(mode="after")
+    def _judges_the_mapping(self) -> Self:
+        if self.check.on_input:
+            raise ValueError(f"the {self.check} check cannot be waived, since input that fails it cannot be scored")
+        return self
+
+
+class Consortium(Model):
+    """How reports present the consortium. Paths start from the policy's folder."""
+
+    name: str | None = None
+    logo: str | None = None
+    """A PNG, JPEG or SVG file."""
+    templates: str | None = None
+    """A folder of Jinja templates that take the place of the built-in ones of the same name."""
+
+
+class Policy(Model):
+    """A `mapqc-policy.yaml` file."""
+
+    version: Literal[1]
+    consortium: Consortium = Consortium()
+    reference: Reference | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    """The hosts that a manifest may fetch data from."""
+    scoring: Scoring = Scoring()
+    limits: Limits = Limits()
+    case_test: Literal["required", "advisory"] = "required"
+    """An advisory case test is reported, and does not decide the verdict."""
+    second_opinions: dict[Opinion, float] = {}
+    """The lowest median allowed for a second opinion, which makes that opinion a check."""
+    waivers: tuple[Waiver, ...] = ()

@@ -1,0 +1,46 @@
+"""A submitter's manifest: where the data is and what its columns mean."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mapqc_gate.models.base import Model
+
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class Columns(Model):
+    """The names of the columns that describe each cell."""
+
+    sample: str | None = None
+    dataset: str | None = None
+    condition: str | None = None
+    donor: str | None = None
+    cell_type: str | None = None
+    role: str | None = None
+    """In a joint file, the column that tells query cells from reference cells."""
+
+
+class Source(Model):
+    """One data file, and how to read it."""
+
+    data: str
+    """A path from this file's folder, or an https address."""
+    sha256: Sha256 | None = None
+    """Checksum of the data. An address needs one."""
+    embedding: str | None = None
+    """An obsm key, `X`, or in a table the prefix of the coordinate columns."""
+    columns: Columns = Columns()
+    query_label: str | None = None
+    """In a joint file, the value of the role column on query cells."""
+    control: tuple[str, ...] = ()
+    """The values of the condition column that mean control."""
+    sample_sheet: str | None = None
+    """A table with a row a sample, which supplies columns that the data lacks."""
+
+
+class Submission(Source):
+    """A `*.mapqc.yaml` file. Its name, less that ending, is the submission's name."""
+
+    version: Literal[1]
+    title: str | None = None

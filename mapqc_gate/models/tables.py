@@ -1,0 +1,27 @@
+"""The tables that lie beside `result.json`. All are empty for invalid input."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+CUTOFF = 2.0
+"""The paper's line: a z-score or MapQC score above it is distant."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row a query cell, in the input's order, indexed by `cell` (its name).
+
+    `mapqc_score` (NaN beside a `reason`), `distant_share`, `state` (distant, close, stranded or unscored),
+    `n_neighborhoods`, `sample`, `dataset`, `condition`, `control`, `cell_type`, and `label_uncertainty` where labels
+    were transferred. Text columns are categorical.
+    """
+    neighborhoods: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row a neighborhood: `center` (a cell name), `cell_type`, `k` (missing if dropped), `status` (`pass`, or why it
+    was dropped), `reference_samples`, `query_samples`."""
+    z_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row for each query sample in each kept neighborhood: `neighborhood` (its row above), `sample`, `z`."""
+    map: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case), `state` (missing for the
+    reference)."""

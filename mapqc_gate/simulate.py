@@ -1,0 +1,139 @@
+"""Seeded, simulated mappings with a known truth.
+
+Lengths are in units of a cell's own noise, which has standard deviation 1 along each dimension.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+COLUMNS: dict[str, Any] = {
+    "embedding": "X_emb",
+    "role": "role",
+    "query_label": "query",
+    "sample": "sample",
+    "dataset": "dataset",
+    "condition": "condition",
+    "control": ["healthy"],
+    "cell_type": "cell_type",
+}
+"""The keywords that `mapqc_gate.check` needs for a simulated mapping."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """What to simulate. The defaults give a good mapping that keeps a disease state in one cell type."""
+
+    seed: int = 0
+    reference_cells: int = 20_000
+    query_cells: int = 8_000
+    dimensions: int = 15
+    cell_types: int = 8  # named `type 0` (most common) to `type N` (rarest)
+    datasets: int = 6  # in the reference
+    reference_samples: int = 30
+    control_samples: int = 4
+    case_samples: int = 4
+    unevenness: float = 0.5  # spread of log sample size
+    separation: float = 2.5  # spread of the cell types' centers along each dimension
+    study_effect: float = 1.0  # how far a reference dataset lies from the truth
+    donor_effect: float = 0.8  # the same for every sample, in the reference and the query
+    batch_effect: float = 0.5  # the query's study effect; well above `study_effect`, it is under-integrated
+    batch_types: tuple[int, ...] | None = None  # if given, other types keep half of `study_effect`
+    case_effect: float = 6.0  # how far the disease moves a cell; at 0 the mapping is over-integrated
+    case_type: int = 2
+    case_fraction: float = 1.0  # of that type's cells, in an affected sample
+    affected_samples: int | None = None  # case samples with the disease state; all by default
+    scattered: bool = False  # put each query cell in a random cell type, whatever its label
+
+    def build(self) -> AnnData:
+        """The joint AnnData. `obs["diseased"]` marks the cells that carry the disease state."""
+        from anndata import AnnData
+
+        rng = np.random.default_rng(self.seed)
+        samples = self._samples(rng)
+        tissue = _Tissue(self, rng)
+        ends = np.cumsum(samples["cells"].to_numpy())
+        embedding = np.empty((ends[-1], self.dimensions), np.float32)
+        types, diseased = np.empty(ends[-1], np.int16), np.zeros(ends[-1], bool)
+        for end, sample in zip(ends, samples.to_dict("records"), strict=True):
+            rows = slice(end - sample["cells"], end)
+            embedding[rows], types[rows] = tissue.draw(sample["cells"], sample["study"], rng)
+            if sample["affected"]:
+                diseased[rows] = (types[rows] == self.case_type) & (rng.random(sample["cells"]) < self.case_fraction)
+        embedding[diseased] += tissue.disease
+        if self.scattered:
+            query = slice(ends[self.reference_samples - 1], None)
+            embedding[query] = rng.permutation(embedding[query])
+
+        labels = samples[["role", "dataset", "sample", "donor", "condition"]].astype("category")
+        obs = labels.loc[labels.index.repeat(samples["cells"])].assign(
+            cell_type=pd.Categorical.from_codes(types, pd.Index([f"type {i}" for i in range(self.cell_types)])),
+            diseased=diseased,
+        )
+        obs.index = pd.Index([f"cell{i}" for i in range(len(obs))])
+        return AnnData(obs=obs, obsm={"X_emb": embedding})
+
+    def _samples(self, rng: np.random.Generator) -> pd.DataFrame:
+        def sizes(cells: int, count: int) -> NDArray[np.int64]:
+            weights = rng.lognormal(0, self.unevenness, count)
+            return rng.multinomial(cells, weights / weights.sum())
+
+        in_query = self.control_samples + self.case_samples
+        number = np.arange(self.reference_samples + in_query)
+        is_query = number >= self.reference_samples
+        case_number = number - self.reference_samples - self.control_samples
+        affected = self.case_samples if self.affected_samples is None else self.affected_samples
+        study = np.where(is_query, self.datasets, number % self.datasets)
+        return pd.DataFrame(
+            {
+                "cells": [*sizes(self.reference_cells, self.reference_samples), *sizes(self.query_cells, in_query)],
+                "study": study,
+                "affected": (case_number >= 0) & (case_number < affected),
+                "role": np.where(is_query, "query", "reference"),
+                "dataset": np.where(is_query, "new study", [f"study {i}" for i in study]),
+                "sample": [f"sample {i}" for i in number],
+                "donor": [f"donor {i}" for i in number],
+                "condition": np.where(case_number >= 0, "disease", "healthy"),
+            }
+        )
+
+
+class _Tissue:
+    """The cell types of one scenario, and where each study sees them."""
+
+    def __init__(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.scenario = scenario
+        self.shape = (scenario.cell_types, scenario.dimensions)
+        self.abundance = 1 / np.arange(2, scenario.cell_types + 2)
+        self.centers = rng.normal(0, scenario.separation, self.shape)
+        self.gradients = 3 * _unit(rng.normal(size=self.shape))
+        self.disease = scenario.case_effect * _unit(rng.normal(size=scenario.dimensions))
+        batch = np.full(scenario.cell_types, scenario.batch_effect)
+        if scenario.batch_types is not None:
+            batch[~np.isin(np.arange(scenario.cell_types), scenario.batch_types)] = scenario.study_effect / 2
+        self.studies = [scenario.study_effect * self._shift(rng) for _ in range(scenario.datasets)]
+        self.studies.append(batch[:, None] * _unit(self._shift(rng)))
+
+    def _shift(self, rng: np.random.Generator) -> NDArray[np.float64]:
+        """A shift of about unit length for each cell type, half of it common to all types."""
+        return (rng.normal(size=self.shape) + rng.normal(size=self.shape[1])) / np.sqrt(2 * self.shape[1])
+
+    def draw(self, cells: int, study: int, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
+        """One sample's coordinates and cell types."""
+        mix = self.abundance * rng.lognormal(0, 0.3, len(self.abundance))
+        types = rng.choice(len(mix), cells, p=mix / mix.sum())
+        centers = self.centers + self.studies[study] + self.scenario.donor_effect * self._shift(rng)
+        along = rng.uniform(-1, 1, (cells, 1)) * self.gradients[types]
+        return centers[types] + along + rng.standard_normal((cells, self.shape[1]), np.float32), types
+
+
+def _unit(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
