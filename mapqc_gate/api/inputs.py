@@ -8,6 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.mapping import Mapping
 from mapqc_gate.models.policy import Policy
@@ -24,6 +27,7 @@ class Flags(TypedDict, total=False):
     """The keywords that say how to read data. They match the command line's flags."""
 
     embedding: str | None
+    embedding_before: str | None
     role: str | None
     query_label: str | int | None
     sample: str | None
@@ -47,3 +51,7 @@ class Prepared:
     """All but what only scoring knows: resolved parameters, grouping and projection."""
     mapping: Mapping | None
     """None exactly when a finding is an error."""
+    query_data: AnnData | Path | None = None
+    """Where the query was read from, for those who need its expression."""
+    query_rows: NDArray[np.intp] | None = None
+    """The query's rows there, ascending."""

@@ -36,3 +36,5 @@ class Mapping:
     """Every query cell, in the input's row order."""
     names: pd.Index
     """The query cells' names, which may repeat."""
+    before: NDArray[np.float32] | None = None
+    """The query's embedding from before the mapping, where one was named."""
