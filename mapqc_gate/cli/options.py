@@ -1,0 +1,69 @@
+"""The flags that several commands share."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from mapqc_gate.api.inputs import Flags
+
+_DATA_FLAGS = {
+    "embedding": ("KEY", "the mapped embedding: an obsm key, X, or in a table the prefix of its columns"),
+    "role": ("COLUMN", "in a joint file, the column that tells query cells from reference cells"),
+    "query_label": ("VALUE", "the role column's value on query cells"),
+    "sample": ("COLUMN", "the sample that each cell comes from"),
+    "dataset": ("COLUMN", "the study or dataset that each cell comes from"),
+    "condition": ("COLUMN", "the column that tells controls from cases"),
+    "control": ("VALUE", "a condition that means control; repeat the flag for several"),
+    "cell_type": ("COLUMN", "cell type labels"),
+    "donor": ("COLUMN", "the donor that each cell comes from"),
+    "sample_sheet": ("FILE", "a table with a row a sample, for columns that the data lacks"),
+    "embedding_before": ("KEY", "the query's own embedding from before the mapping, such as X_pca"),
+}
+
+
+class UsageError(Exception):
+    """The command cannot do what was asked. Its message is printed, and the exit code is 2."""
+
+
+def add_data_flags(parser: ArgumentParser, *, without: Collection[str] = ()) -> None:
+    """The flags that say how to read data; `without` names the keywords that a command has no use for."""
+    group = parser.add_argument_group("how to read the data")
+    for keyword, (metavar, meaning) in _DATA_FLAGS.items():
+        if keyword not in without:
+            action = "append" if keyword == "control" else "store"
+            group.add_argument(f"--{keyword.replace('_', '-')}", action=action, metavar=metavar, help=meaning)
+
+
+def flags(args: Namespace) -> Flags:
+    """The data flags that were given, as keywords for the Python API."""
+    return cast("Flags", {key: value for key, value in vars(args).items() if key in _DATA_FLAGS and value is not None})
+
+
+def add_policy_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--reference", metavar="FILE", help="the reference, where the data holds only the query")
+    parser.add_argument("--policy", metavar="FILE", help="a mapqc-policy.yaml (default: the built-in limits)")
+
+
+def add_scoring_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=at_least(0), metavar="N", help="seed for the draw of neighborhoods")
+    parser.add_argument("--threads", type=at_least(1), metavar="N", help="threads to use (default: one a core)")
+
+
+def add_output_flags(parser: ArgumentParser, default: str = "mapqc-results") -> None:
+    parser.add_argument("--out", type=Path, default=default, metavar="FOLDER", help=f"for results (default: {default})")
+    parser.add_argument("--pdf", action="store_true", help="also write report.pdf")
+
+
+def at_least(lowest: int) -> Callable[[str], int]:
+    """An argparse type for whole numbers."""
+
+    def number(text: str) -> int:
+        if int(text) < lowest:
+            raise ArgumentTypeError(f"must be {lowest} or more")
+        return int(text)
+
+    return number

@@ -1,0 +1,86 @@
+"""Fixtures for every test. Those that last a session are shared, so copy one before changing it."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import anndata
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mapqc_gate.simulate import Scenario
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, max_examples=30, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+SMALL = Scenario(reference_cells=6000, query_cells=3000, dimensions=10, cell_types=4, datasets=4, reference_samples=16)
+
+
+def need(available, reason):
+    """Skip a test that lacks data or a system program. CI has everything, so there the test fails."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session", name="need")
+def need_fixture():
+    return need
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
+
+
+def _forbid_skip(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Nothing may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def lung_path():
+    path = Path(os.environ.get("MAPQC_GATE_DATA", "")) / "mapped_q_and_r.h5ad"
+    need(path.is_file(), "MAPQC_GATE_DATA names no folder that holds the lung data")
+    return path
+
+
+@pytest.fixture(scope="session")
+def lung(lung_path):
+    return anndata.read_h5ad(lung_path)
+
+
+@pytest.fixture(scope="session")
+def formats_dir():
+    folder = os.environ.get("MAPQC_GATE_FORMATS")
+    need(folder and Path(folder).is_dir(), "MAPQC_GATE_FORMATS names no folder of files from older anndata and R tools")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def small_scenario():
+    return SMALL
+
+
+@pytest.fixture(scope="session")
+def good_mapping():
+    return SMALL.build()
+
+
+@pytest.fixture(scope="session")
+def under_integrated_mapping():
+    return replace(SMALL, batch_effect=5).build()
+
+
+@pytest.fixture(scope="session")
+def over_integrated_mapping():
+    return replace(SMALL, case_effect=0).build()
