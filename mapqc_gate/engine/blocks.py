@@ -1,0 +1,75 @@
+"""Cells stored as balls around pivots, so that a search can pass over most of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapqc_gate.engine import kmeans
+from mapqc_gate.engine.arrays import Floats, Ints, evenly, slices, squared_norms
+from mapqc_gate.engine.parallel import map_threads
+
+_CELLS_A_BLOCK = 4096
+_MOST_BLOCKS = 48
+_TILE = 1 << 17  # float32 values that stay in a core's cache
+_EPSILON = float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True)
+class Block:
+    pivot: Floats
+    cells: Floats
+    """Coordinates, from the pivot outwards."""
+    rows: Ints
+    radii: Floats
+
+    def within(self, points: Floats, reach: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Point, row and squared distance of every cell within `reach` of a point, and of a few just beyond."""
+        offsets = points - self.pivot
+        gaps = squared_norms(offsets)
+        outermost, dimensions = float(self.radii[-1]), len(self.pivot)
+        # The triangle inequality: a cell nearer to the pivot than this is out of reach.
+        inner = np.sqrt(gaps) * (1 - 1e-4) - reach
+        # The product only shortlists. This bounds its rounding, so that it misses no cell.
+        spread = np.sqrt(gaps) + outermost
+        slack = (dimensions + 8) * _EPSILON * spread * (spread + float(np.linalg.norm(self.pivot)))
+        bars = (gaps - reach**2) / 2 + offsets @ self.pivot.astype(np.float64) - slack
+        firsts = np.searchsorted(self.radii, inner.astype(np.float32))
+        needed = np.argsort(firsts, kind="stable")[: np.count_nonzero(firsts < len(self.rows))]
+        if not len(needed):
+            return
+        start = int(firsts[needed[0]])
+        width = max(256, _TILE // len(needed))
+        offsets, bars, firsts = offsets[needed], bars[needed, None].astype(np.float32), firsts[needed]
+        halves = self.radii**2 / 2
+        found = []
+        for left in range(start, len(self.rows), width):
+            active = np.searchsorted(firsts, left + width)
+            closeness = offsets[:active] @ self.cells[left : left + width].T
+            closeness -= halves[left : left + width]
+            point, cell = np.divmod(np.flatnonzero(closeness >= bars[:active]), closeness.shape[1])
+            found.append((needed[point], cell + left))
+        point, cell = map(np.concatenate, zip(*found, strict=True))
+        for part in slices(len(cell), _TILE // dimensions + 1):
+            differences = self.cells.take(cell[part], axis=0)
+            differences -= points.take(point[part], axis=0)
+            yield point[part], self.rows[cell[part]], squared_norms(differences)
+
+
+def split(embedding: Floats, threads: int | None) -> list[Block]:
+    count = min(_MOST_BLOCKS, len(embedding) // _CELLS_A_BLOCK + 1)
+    pivots = kmeans.fit(embedding[evenly(len(embedding), 64 * count)], count, steps=3)
+    homes = np.concatenate(
+        map_threads(
+            lambda part: kmeans.assign(embedding[part], pivots).astype(np.uint8), slices(len(embedding), 8192), threads
+        )
+    )
+    groups = np.split(np.argsort(homes, kind="stable").astype(np.int32), np.cumsum(np.bincount(homes))[:-1])
+
+    def gather(home: int) -> Block:
+        cells = embedding.take(groups[home], axis=0)
+        radii = np.sqrt(squared_norms(cells - pivots[home]))
+        order = np.argsort(radii)
+        return Block(pivots[home], cells.take(order, axis=0), groups[home][order], radii[order])
+
+    return map_threads(gather, [home for home, rows in enumerate(groups) if len(rows)], threads)

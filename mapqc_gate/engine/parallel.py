@@ -1,0 +1,28 @@
+"""A thread a core, with BLAS held to one thread so that the two kinds do not compete."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+_WORKER = "mapqc-gate"
+_MOST_BY_DEFAULT = 8  # past this, threads mostly wait for the interpreter lock
+_controller = cache(ThreadpoolController)
+
+
+def map_threads(function: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None) -> list[Outcome]:
+    """`function` of each item, in order. A call from inside a worker stays on that worker."""
+    if threading.current_thread().name.startswith(_WORKER):
+        return [function(item) for item in items]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with (
+        _controller().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(threads or min(cores, _MOST_BY_DEFAULT), _WORKER) as pool,
+    ):
+        return list(pool.map(function, items))

@@ -1,0 +1,106 @@
+"""Exact nearest neighbors, in an order that does not depend on the rows' order."""
+
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from mapqc_gate.engine import blocks, kmeans
+from mapqc_gate.engine.arrays import Floats, Ints, position, slices, squared_norms
+from mapqc_gate.engine.parallel import map_threads
+
+_RANKS_AT_ONCE = 1 << 17
+_NEAR_TIE = 4  # in float32 steps
+
+
+class Index:
+    def __init__(self, embedding: Floats, threads: int | None = None, tiebreak: Ints | None = None) -> None:
+        """Cells with the same coordinates are ranked by `tiebreak`, and then by row."""
+        self.threads = threads
+        self._parts = [np.ascontiguousarray(embedding, np.float32)]
+        self._blocks = blocks.split(self._parts[0], threads)
+        self._tiebreak = np.zeros(len(embedding), np.int8) if tiebreak is None else tiebreak
+        self._probes: dict[int, tuple[Floats, Floats]] = {}
+
+    def __len__(self) -> int:
+        return len(self._tiebreak)
+
+    def after(self, other: "Index") -> "Index":
+        """An index of `other`'s cells followed by these. It copies no coordinates."""
+        joint = copy(self)
+        joint._parts = other._parts + self._parts
+        joint._blocks = other._blocks + [replace(block, rows=block.rows + len(other)) for block in self._blocks]
+        joint._tiebreak = np.concatenate([other._tiebreak, self._tiebreak])
+        joint._probes = {}
+        return joint
+
+    def coordinates(self, rows: Ints) -> Floats:
+        found, start = self._parts[0].take(rows, axis=0, mode="clip"), len(self._parts[0])
+        for part in self._parts[1:]:
+            inside = np.flatnonzero(rows >= start)
+            found[inside] = part.take(rows[inside] - start, axis=0, mode="clip")
+            start += len(part)
+        return found
+
+    def batches(self, points: Floats, k: int) -> list[Ints]:
+        """The points in batches that lie close together, since those share their reading of blocks."""
+        pivots = np.array([block.pivot for block in self._blocks])
+        homes = np.concatenate([kmeans.assign(points[part], pivots) for part in slices(len(points), 8192)])
+        order = np.argsort(homes, kind="stable")
+        return [order[part] for part in slices(len(points), int(np.clip(_RANKS_AT_ONCE // k, 8, 512)))]
+
+    def nearest(self, points: Floats, k: int) -> tuple[Ints, Floats]:
+        """The rows of the `k` cells nearest to each point (all, if there are fewer), nearest first, and how far."""
+        points, k = np.ascontiguousarray(points, np.float32), min(k, len(self))
+        rows, distances = np.empty((len(points), k), np.int32), np.empty((len(points), k), np.float32)
+
+        def fill(batch: Ints) -> None:
+            rows[batch], distances[batch] = self.rank(points[batch], k)
+
+        if len(points):
+            map_threads(fill, self.batches(points, k), self.threads)
+        return rows, distances
+
+    def rank(self, points: Floats, k: int, aim: int | None = None) -> tuple[Ints, Floats]:
+        """`nearest` for one batch. It guesses a reach that holds `aim` cells, and looks further where that fails."""
+        reach = self._reach(points, aim or k)
+        found = [hits for block in self._blocks for hits in block.within(points, reach * (1 + 1e-4))]
+        nothing = (np.empty(0, np.intp), np.empty(0, np.int32), np.empty(0, np.float32))
+        point, rows, squares = map(np.concatenate, zip(nothing, *found, strict=True))
+        short = np.bincount(point[squares <= (reach**2)[point]], minlength=len(points)) < k
+        order = self._order(points, point, rows, squares)
+        counts = np.bincount(point, minlength=len(points))
+        first = order[(np.cumsum(counts) - counts)[~short, None] + np.arange(k)]
+        nearest, distances = np.empty((len(points), k), np.int32), np.empty((len(points), k), np.float32)
+        nearest[~short], distances[~short] = rows[first], np.sqrt(squares[first])
+        if short.any():
+            nearest[short], distances[short] = self.rank(points[short], k, 3 * (aim or k))
+        return nearest, distances
+
+    def _reach(self, points: Floats, k: int) -> Floats:
+        """A distance that is very likely to hold `k` cells, from a sample of the cells."""
+        stride = 1 << max(k // 128, min(len(self) // 2048, 48), 1).bit_length()
+        if stride not in self._probes:
+            probes = np.concatenate([block.cells[::stride] for block in self._blocks], dtype=np.float64)
+            self._probes[stride] = np.ascontiguousarray(-2 * probes.T), squared_norms(probes)
+        weights, norms = self._probes[stride]
+        rank = int(k / stride + 2.5 * np.sqrt(k / stride)) + 1
+        if rank >= len(norms):
+            return np.full(len(points), np.inf)
+        exact = points.astype(np.float64)
+        squares = exact @ weights
+        squares += norms
+        squares.partition(rank, axis=1)
+        return np.asarray(np.sqrt(np.abs(squares[:, rank] + squared_norms(exact))) * (1 + 1e-5))
+
+    def _order(self, points: Floats, point: Ints, rows: Ints, squares: Floats) -> Ints:
+        """Sort by point and distance. What float32 cannot tell apart is settled in float64, and then by position."""
+        keys = point.astype(np.int64) << 32 | squares.view(np.int32)
+        order = np.argsort(keys)
+        close = np.diff(keys[order]) <= _NEAR_TIE
+        tied = np.flatnonzero(np.append(close, False) | np.append(False, close))
+        hits = order[tied]
+        cells = self.coordinates(rows[hits]).astype(np.float64)
+        exact = squared_norms(cells - points[point[hits]])
+        order[tied] = hits[np.lexsort((rows[hits], self._tiebreak[rows[hits]], position(cells), exact, point[hits]))]
+        return order
