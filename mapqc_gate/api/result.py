@@ -1,0 +1,113 @@
+"""A verdict with its tables, and the way to and from a result folder."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import pandas as pd
+from pydantic import PrivateAttr
+
+from mapqc_gate.api.annotation import annotate
+from mapqc_gate.models.branding import Branding
+from mapqc_gate.models.policy import Policy
+from mapqc_gate.models.result import Record
+from mapqc_gate.models.tables import Tables
+from mapqc_gate.report import FolderError, ReportError, branding, text
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+    from mapqc_gate.api.inputs import Location
+
+__all__ = ["FolderError", "ReportError", "Result", "clear", "save_index"]
+
+
+class Result(Record):
+    """Everything in `result.json`, with the per-cell scores and the other tables."""
+
+    _tables: Tables = PrivateAttr(default_factory=Tables)
+    _branding: Branding = PrivateAttr(default_factory=Branding)
+
+    @classmethod
+    def of(
+        cls, record: Record, tables: Tables, policy: Policy | None = None, policy_folder: Path | None = None
+    ) -> Self:
+        """The policy supplies the consortium's name, logo and templates."""
+        look, findings = branding.read(policy.consortium, policy_folder or Path()) if policy else (Branding(), [])
+        new = [finding for finding in findings if finding not in record.findings]
+        return cls._join(record.model_copy(update={"findings": (*record.findings, *new)}), tables, look)
+
+    @classmethod
+    def load(cls, folder: Location) -> Self:
+        """Read what `save` wrote. Raises `FolderError` if it is not all there."""
+        from mapqc_gate.report import folder as files
+
+        path = Path(folder)
+        record = files.read_record(path)
+        return cls._join(record, files.read_tables(path, record), files.read_branding(path))
+
+    @classmethod
+    def _join(cls, record: Record, tables: Tables, look: Branding) -> Self:
+        result = cls(**dict(record))
+        result._tables, result._branding = tables, look
+        return result
+
+    @property
+    def record(self) -> Record:
+        """Only what `result.json` holds."""
+        return Record(**dict(self))
+
+    @property
+    def tables(self) -> Tables:
+        return self._tables
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """A row a query cell, in the input's order."""
+        return self._tables.cells
+
+    @property
+    def branding(self) -> Branding:
+        return self._branding
+
+    def annotate(self, adata: AnnData) -> None:
+        """Add `mapqc_score`, `mapqc_distant_share`, `mapqc_state` and `mapqc_reason` to `adata.obs`, in place."""
+        annotate(adata, self.cells, self.provenance.query)
+
+    def save(self, folder: Location, pdf: bool = False) -> None:
+        """Write the result and its reports in place of any earlier ones.
+
+        Raises `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
+        """
+        from mapqc_gate.report import drawing
+        from mapqc_gate.report import folder as files
+
+        reports, problem = drawing.draw(self.record, self._tables, self._branding, pdf=pdf)
+        files.write(Path(folder), self.record, self._tables, self._branding, reports)
+        if problem:
+            raise problem
+
+    def __repr__(self) -> str:
+        return f"<Result {text.plain(self.name)}: {text.verdict(self)}. {text.plain(self.summary)}>"
+
+    def __str__(self) -> str:
+        return f"{text.verdict(self)}: {text.plain(self.summary)}"
+
+
+def clear(folder: Location) -> None:
+    """Remove an earlier result or index from a folder, and no other file, so that a killed run leaves no verdict."""
+    from mapqc_gate.report import folder as files
+
+    files.clear(Path(folder))
+
+
+def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Location) -> None:
+    """Write `index.html` and `summary.md` for results saved in subfolders, named by the keys or else as they are."""
+    from mapqc_gate.report import folder as files
+    from mapqc_gate.report import markdown
+
+    found = list(results.values()) if isinstance(results, Mapping) else list(results)
+    files.clear(Path(folder))
+    files.write_files(Path(folder), {files.MARKDOWN: markdown.render(found).encode()})

@@ -1,0 +1,86 @@
+"""The tables of a result folder, as gzipped CSV that a spreadsheet reads as text and we read back exactly."""
+
+import gzip
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from mapqc_gate.report import FolderError
+
+_TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
+COLUMNS = {
+    "cells": {
+        **dict.fromkeys(["cell", "reason", "state", "sample", "dataset", "condition", "cell_type"], _TEXT),
+        **{"mapqc_score": _REAL, "distant_share": _REAL, "n_neighborhoods": _WHOLE, "control": pa.bool_()},
+    },
+    "neighborhoods": {
+        **dict.fromkeys(["center", "cell_type", "status"], _TEXT),
+        **dict.fromkeys(["k", "reference_samples", "query_samples"], _WHOLE),
+    },
+    "z_scores": {"neighborhood": _WHOLE, "sample": _TEXT, "z": _REAL},
+    "map": {"x": _REAL, "y": _REAL, "role": _TEXT, "state": _TEXT},
+}
+"""What each stored table must hold. The type of any other column is inferred."""
+_INDEX = "cell"
+_CELL_NAMES = (_INDEX, "center")
+# A label that a spreadsheet would run gets an apostrophe. So does one that looks guarded, to be read back as it was.
+_FORMULA = r"['\s]*[-=+@]"
+_NEGATIVE = r"-\d+(\.\d+)?$"
+
+
+def write(frame: pd.DataFrame, name: str, path: Path) -> None:
+    columns: dict[str, Any] = {_INDEX: frame.index} if name == "cells" else {}
+    columns |= dict.fromkeys(COLUMNS[name], ()) if frame.columns.empty else dict(frame.items())
+    table = pa.table({key: _guarded(pa.array(column, from_pandas=True)) for key, column in columns.items()})
+    with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+        csv.write_csv(table, stream, csv.WriteOptions(batch_size=50_000))
+
+
+def read(name: str, path: Path) -> pd.DataFrame:
+    """Text is always quoted, so only an empty field without quotes is missing: `NA` and `01` stay labels."""
+    types = COLUMNS[name]
+    convert = csv.ConvertOptions(
+        column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+    )
+    try:
+        table = csv.read_csv(path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=convert)
+    except (OSError, pa.ArrowException) as error:
+        raise FolderError(f"{path} is {'damaged' if path.exists() else 'missing'}.") from error
+    if lacking := [column for column in types if column not in table.column_names]:
+        raise FolderError(f"{path} lacks the columns {', '.join(lacking)}.")
+    if not table.num_rows:
+        return pd.DataFrame()
+    frame: pd.DataFrame = pa.table({key: _unguarded(table[key]) for key in table.column_names}).to_pandas()
+    labels = [key for key, kind in types.items() if kind == _TEXT and key not in _CELL_NAMES]
+    frame = frame.astype(dict.fromkeys(labels, "category"))
+    return frame.set_index(_INDEX) if name == "cells" else frame
+
+
+def _guarded(column: Any) -> Any:
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(column.indices, _guarded(column.dictionary))
+    if column.type not in (_TEXT, pa.large_string()):
+        return column
+    risky = _matches(column, "^")
+    if not pc.any(risky).as_py():
+        return column
+    return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+
+def _unguarded(column: Any) -> Any:
+    return (
+        pc.if_else(_matches(column, "^'"), pc.utf8_slice_codeunits(column, 1), column)
+        if column.type == _TEXT
+        else column
+    )
+
+
+def _matches(column: Any, start: str) -> Any:
+    formula = pc.match_substring_regex(column, start + _FORMULA)
+    return (
+        pc.and_not(formula, pc.match_substring_regex(column, start + _NEGATIVE)) if pc.any(formula).as_py() else formula
+    )

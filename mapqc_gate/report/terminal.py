@@ -1,0 +1,125 @@
+"""Results on a terminal. Users' text goes in as `Text`, so rich never reads it as markup."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from mapqc_gate.models.checks import Check, Status
+from mapqc_gate.models.findings import Finding, Severity
+from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.report import text
+from mapqc_gate.report.text import plain
+
+_STYLES: dict[str, str] = {
+    Verdict.PASS: "green",
+    Verdict.UNDER_INTEGRATED: "red",
+    Verdict.OVER_INTEGRATED: "red",
+    Verdict.INVALID: "magenta",
+    Verdict.INCONCLUSIVE: "yellow",
+    Status.PASSED: "green",
+    Status.FAILED: "red",
+    Status.WAIVED: "yellow",
+    Status.ADVISORY: "yellow",
+    Status.SKIPPED: "dim",
+    Severity.ERROR: "red",
+    Severity.WARNING: "yellow",
+    Severity.INFO: "blue",
+}
+_WIDEST = 110
+
+
+def show(record: Record, console: Console | None = None) -> None:
+    """Checks and findings, then the verdict and the next step, where the eye lands."""
+    parts: list[RenderableType] = [_checks(record.checks), ""]
+    if record.findings:
+        parts += [_findings(record.findings), ""]
+    headline = Text.assemble(_verdict(record), "  ", (plain(record.name), "bold"))
+    parts += [headline, Text(plain(record.summary))]
+    notes = [("Waived", f"{check.name.label}: {check.waiver}") for check in text.waived(record)]
+    if record.provenance.overrides:
+        notes.append(("Overridden", ", ".join(record.provenance.overrides)))
+    shown = {finding.fix for finding in record.findings}
+    notes += [("Next", step) for step in text.next_steps(record) if step not in shown]
+    if notes:
+        parts += ["", _grid((Text(label, "bold"), Text(plain(note))) for label, note in notes)]
+    _print(Group(*parts), console)
+
+
+def show_findings(findings: Iterable[Finding], console: Console | None = None) -> None:
+    """Each finding with its fix, errors first."""
+    _print(_findings(findings), console)
+
+
+def show_table(records: Sequence[Record], console: Console | None = None, notes: Sequence[str] = ()) -> None:
+    """A line for each result, in the order given. `notes`, one a result, fill a last column."""
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("Name", overflow="fold")
+    table.add_column("Verdict", min_width=16)
+    table.add_column("Control share", justify="right")
+    table.add_column("Case excess", justify="right")
+    if notes:
+        table.add_column("", overflow="fold")
+    for row, record in enumerate(records):
+        case = text.weakest_case(record)
+        table.add_row(
+            Text(plain(record.name)),
+            Text(text.verdict(record), f"bold {_STYLES[record.verdict]}"),
+            text.percent(record.control.distant_share),
+            text.percent(case.excess if case else None),
+            *(Text(plain(note)) for note in notes[row : row + 1]),
+        )
+    _print(Group(table, "", Text(text.tally(records), "bold")), console)
+
+
+def _verdict(record: Record) -> Text:
+    return Text(f" {text.verdict(record)} ", f"bold reverse {_STYLES[record.verdict]}")
+
+
+def _checks(checks: Sequence[Check]) -> Table:
+    """A check that passed or was skipped needs no words where it has figures."""
+    rows = []
+    for check in checks:
+        lines = []
+        if check.value is not None:
+            limit = f"  limit: {text.limit(check)}" if check.limit is not None else ""
+            lines.append(Text.assemble(text.measured(check), (limit, "dim")))
+        if check.status is not Status.PASSED or (not lines and not check.name.on_input):
+            lines.append(Text(plain(check.message), "dim" if check.status is Status.SKIPPED else ""))
+        status = Text(f"{text.MARKS[check.status]} {check.status}", _STYLES[check.status])
+        rows.append((status, Text(check.name.label), Text("\n").join(lines)))
+    return _grid(rows)
+
+
+def _findings(findings: Iterable[Finding]) -> Table:
+    rows = []
+    for finding in text.by_severity(findings):
+        place = f", line {finding.line}" if finding.line else ""
+        message = Text.assemble(plain(finding.message), (f" [{plain(finding.code)}{place}]", "dim"))
+        rows.append((Text(finding.severity, f"bold {_STYLES[finding.severity]}"), message))
+        if finding.fix:
+            rows.append((Text("fix", "dim", justify="right"), Text(plain(finding.fix))))
+    return _grid(rows)
+
+
+def _grid(rows: Iterable[Sequence[Text]]) -> Table:
+    """Columns of which only the last wraps."""
+    grid = Table.grid(padding=(0, 2))
+    for row in rows:
+        grid.add_row(*row)
+    for column in grid.columns:
+        column.overflow = "fold"
+        column.no_wrap = column is not grid.columns[-1]
+    return grid
+
+
+def _print(content: RenderableType, console: Console | None) -> None:
+    console = console or Console()
+    options = console.options.update_width(min(console.width, _WIDEST))
+    for line in console.render_lines(content, options, pad=False):
+        shown = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        shown.rstrip()
+        # Wrapping can bring a label to the start of a line, where a CI runner would take `::` for a command.
+        guard = "| " if shown.plain.lstrip().startswith("::") else ""
+        console.print(Text(guard) + shown, soft_wrap=True)

@@ -1,0 +1,109 @@
+"""Labels and figures as plain text, the same in every output."""
+
+import re
+from collections.abc import Iterable
+
+from mapqc_gate.models.checks import Check, Status
+from mapqc_gate.models.evidence import Contrast
+from mapqc_gate.models.findings import Finding, Severity
+from mapqc_gate.models.result import Record, Verdict
+
+MISSING = "\N{EN DASH}"
+MARKS = {
+    Status.PASSED: "\N{CHECK MARK}",
+    Status.FAILED: "\N{BALLOT X}",
+    Status.INCONCLUSIVE: "?",
+    Status.WAIVED: "!",
+    Status.ADVISORY: "!",
+    Status.SKIPPED: MISSING,
+}
+_BREAKS = re.compile(r"[\t-\r\x85\u2028\u2029]+")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: object) -> str:
+    """One line, without the characters that steer a terminal or reverse the text after them."""
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", _BREAKS.sub(" ", str(text)))
+
+
+def plain(text: object, longest: int | None = None) -> str:
+    """Text that is safe in a log, after words of our own: a CI runner takes a line that starts `::` as a command."""
+    line = visible(text).replace("##[", "## [")
+    return shorten(line, longest) if longest else line
+
+
+def shorten(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return MISSING if share is None else f"{share:z.{digits}%}"
+
+
+def number(check: Check, figure: float, digits: int = 1) -> str:
+    return percent(figure, digits) if check.percent else f"{figure:z.{digits + 1}f}"
+
+
+def value(check: Check) -> str:
+    """Such as `6.1%`, with more digits where rounding would make it read as the limit. Empty if there is none."""
+    if check.value is None:
+        return ""
+    for digits in range(1, 5):
+        shown = number(check, check.value, digits)
+        if check.limit in (None, check.value) or shown != number(check, check.limit or 0, digits):
+            break
+    return shown
+
+
+def interval(check: Check) -> str:
+    return " to ".join(number(check, end) for end in check.interval or ())
+
+
+def measured(check: Check) -> str:
+    """The value with its interval, such as `6.1% (5.2% to 7.0%)`."""
+    return f"{value(check)} ({interval(check)})" if check.interval and check.value is not None else value(check)
+
+
+def limit(check: Check) -> str:
+    """Such as `below 15%`. Empty if there is none."""
+    if check.limit is None:
+        return ""
+    figure = f"{check.limit * 100:g}%" if check.percent else f"{check.limit:g}"
+    return f"{'above' if check.higher_is_better else 'below'} {figure}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def waived(record: Record) -> list[Check]:
+    return [check for check in record.checks if check.status is Status.WAIVED]
+
+
+def verdict(record: Record) -> str:
+    """The verdict's word, which never hides a waiver."""
+    return f"{record.verdict} (with {counted(len(waived(record)), 'waiver')})" if waived(record) else record.verdict
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+
+
+def next_steps(record: Record) -> list[str]:
+    """The fixes for what stands between this result and a pass, failures first."""
+    fixes = [finding.fix for finding in record.findings if finding.severity is Severity.ERROR]
+    for status in (Status.FAILED, Status.INCONCLUSIVE):
+        fixes += [check.fix for check in record.checks if check.status is status and check.fix]
+    return list(dict.fromkeys(fixes))
+
+
+def weakest_case(record: Record) -> Contrast | None:
+    """The best cell type of the case label that kept least of its difference."""
+    found = [label.best for label in record.case.labels if label.best]
+    return min(found, key=lambda contrast: (contrast.retained, contrast.excess), default=None)
+
+
+def tally(records: Iterable[Record]) -> str:
+    """Such as `2 pass, 1 invalid`."""
+    verdicts = [record.verdict for record in records]
+    return ", ".join(f"{verdicts.count(word)} {word}" for word in Verdict if word in verdicts)
