@@ -8,6 +8,7 @@ import anndata
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mapqc_gate.cli import main
 from mapqc_gate.simulate import Scenario
 
 pytest_plugins = ["pytester"]
@@ -29,6 +30,11 @@ def need(available, reason):
 @pytest.fixture(scope="session", name="need")
 def need_fixture():
     return need
+
+
+def pytest_itemcollected(item):
+    if "formats_dir" in getattr(item, "fixturenames", ()):
+        item.add_marker("formats")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -84,3 +90,11 @@ def under_integrated_mapping():
 @pytest.fixture(scope="session")
 def over_integrated_mapping():
     return replace(SMALL, case_effect=0).build()
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """What `mapqc-gate demo` writes."""
+    folder = tmp_path_factory.mktemp("demo") / "mapqc-demo"
+    assert main(["demo", "--out", str(folder)]) == 0
+    return folder

@@ -1,0 +1,25 @@
+"""The JSON Schemas of the stored formats. `python -m mapqc_gate.models.schemas` writes them to `schemas/`."""
+
+import json
+
+from mapqc_gate.models.base import Model
+from mapqc_gate.models.policy import Policy
+from mapqc_gate.models.result import Record
+from mapqc_gate.models.submission import Submission
+from mapqc_gate.resources import resource
+
+_MODELS: dict[str, type[Model]] = {"submission": Submission, "policy": Policy, "result": Record}
+
+
+def schemas() -> dict[str, str]:
+    """The text of each schema, by file name."""
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {
+        f"{name}.schema.json": json.dumps(dialect | model.model_json_schema(), indent=2) + "\n"
+        for name, model in _MODELS.items()
+    }
+
+
+if __name__ == "__main__":
+    for file_name, text in schemas().items():
+        (resource("schemas") / file_name).write_text(text, encoding="utf-8")
