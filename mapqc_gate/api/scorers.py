@@ -5,17 +5,26 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.engine.arrays import Ints, canonical_order
 from mapqc_gate.engine.method import Design, Sizing
 from mapqc_gate.engine.scorer import Scorer
 from mapqc_gate.engine.search import Index
 from mapqc_gate.models.mapping import Cells, Mapping
 from mapqc_gate.models.policy import Scoring
 
-# A reference that stays loaded between submissions is indexed once.
+# A reference that stays loaded between submissions is indexed and sorted once.
 _indexes: WeakKeyDictionary[Cells, Index] = WeakKeyDictionary()
+_orders: WeakKeyDictionary[Cells, Ints] = WeakKeyDictionary()
 
 
-def make_scorer(mapping: Mapping, scoring: Scoring, threads: int | None, thin_above: int | None = None) -> Scorer:
+def order_of(cells: Cells) -> Ints:
+    """The rows in an order that follows from the coordinates, so that samples of them do not depend on row order."""
+    if cells not in _orders:
+        _orders[cells] = canonical_order(cells.embedding, cells.sample)
+    return _orders[cells]
+
+
+def make_scorer(mapping: Mapping, scoring: Scoring, threads: int | None) -> Scorer:
     reference, query = mapping.reference, mapping.query
     datasets = np.concatenate([reference.samples["dataset"], query.samples["dataset"]])
     dataset = pd.factorize(datasets)[0] if scoring.exclude_same_dataset else np.arange(len(datasets))
@@ -25,10 +34,9 @@ def make_scorer(mapping: Mapping, scoring: Scoring, threads: int | None, thin_ab
     if reference not in _indexes:
         _indexes[reference] = Index(reference.embedding, threads, reference.sample)
     index = Index(query.embedding, threads, sample[len(reference) :]).after(_indexes[reference])
-    return Scorer(index, design, scoring.metric == "energy", scoring.outlier_fence, thin_above)
+    return Scorer(index, design, scoring.metric == "energy", scoring.outlier_fence)
 
 
-def make_sizing(scoring: Scoring, k_min: int, k_max: int) -> Sizing:
-    return Sizing(
-        k_min, k_max, scoring.min_cells, scoring.min_reference_samples, scoring.margin, scoring.exclude_same_dataset
-    )
+def make_sizing(scoring: Scoring, k_min: int, k_max: int, thin_above: int | None = None) -> Sizing:
+    shared = scoring.model_dump(include={"min_cells", "min_reference_samples", "margin", "exclude_same_dataset"})
+    return Sizing(k_min=k_min, k_max=k_max, thin_above=thin_above, **shared)

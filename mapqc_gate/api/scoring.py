@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.api.inputs import Data, Flags, prepare_for_scoring
-from mapqc_gate.api.scorers import make_scorer, make_sizing
+from mapqc_gate.api.scorers import make_scorer, make_sizing, order_of
 from mapqc_gate.engine import centers as drawing
-from mapqc_gate.engine.arrays import Ints, canonical_order
+from mapqc_gate.engine.arrays import Ints
 from mapqc_gate.engine.cell_scores import REASONS, CellScores, cell_scores, z_by_sample
 from mapqc_gate.engine.method import STATUS_LABELS, Design, Neighborhood
 from mapqc_gate.models.mapping import Mapping
@@ -73,7 +73,9 @@ def score(
     neighborhoods = scorer.score(rows, make_sizing(scoring, k_min, k_max))
     table = neighborhood_table(neighborhoods, scorer.design, mapping.names).set_index("center")
     samples = pd.concat([mapping.reference.samples, mapping.query.samples])
-    names = samples["name"].where(~samples["name"].duplicated(keep=False), samples["name"] + " (" + samples["dataset"] + ")")
+    names = samples["name"].where(
+        ~samples["name"].duplicated(keep=False), samples["name"] + " (" + samples["dataset"] + ")"
+    )
     z = [z_by_sample(neighborhood, scorer.design) for neighborhood in neighborhoods]
     return Scores(
         cells=cell_table(cell_scores(neighborhoods, scorer.design), mapping.names),
@@ -103,7 +105,7 @@ def neighborhood_table(neighborhoods: Sequence[Neighborhood], design: Design, na
 
 def _draw(mapping: Mapping, count: int, seed: int) -> Ints:
     query, reference = mapping.query, mapping.reference
-    order, weights = canonical_order(query.embedding, query.sample), np.ones(len(query))
+    order, weights = order_of(query), np.ones(len(query))
     if query.cell_type is not None:
         # Group 0 is the unlabelled cells, and the last is the reference's types that the query lacks.
         labels = query.cell_type.categories

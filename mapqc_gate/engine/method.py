@@ -26,6 +26,8 @@ class Sizing:
     min_reference_samples: int
     margin: float
     exclude_same_dataset: bool
+    thin_above: int | None = None
+    """In a neighborhood larger than this, distances are measured on a sample of its cells."""
 
 
 class Status(IntEnum):

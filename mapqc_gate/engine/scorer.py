@@ -8,12 +8,12 @@ import numpy as np
 from mapqc_gate.engine import sizes
 from mapqc_gate.engine.arrays import Ints, evenly
 from mapqc_gate.engine.baseline import z_scores
+from mapqc_gate.engine.fitting import HEADROOM
 from mapqc_gate.engine.method import Design, Neighborhood, Sizing, Status
 from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
 
 _THINNED_REFERENCE_SAMPLES = 64
-_THINNED_CELLS = 2500
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,9 @@ class Scorer:
     design: Design
     energy: bool
     fence: float
-    thin_above: int | None = None
-    """In a neighborhood larger than this, distances are measured on a sample of its cells."""
 
-    def score(self, centers: Ints, sizing: Sizing, tick: Callable[[int], None] = lambda _: None) -> list[Neighborhood]:
-        """The neighborhood of each of these query cells. `tick` hears how many more are done."""
+    def score(self, centers: Ints, sizing: Sizing, tick: Callable[[], None] = lambda: None) -> list[Neighborhood]:
+        """The neighborhood of each of these query cells. `tick` is called as each is done."""
         everything = min(
             len(self.index), max(sizing.k_max, int(sizes.grow(np.array(sizes.horizon(sizing)), sizing.margin)))
         )
@@ -38,7 +36,8 @@ class Scorer:
 
             def work(batch: Ints, depth: int = depth) -> list[Neighborhood]:
                 found = self._score_batch(batch, sizing, depth, final=depth == everything)
-                tick(len(found))
+                for _ in found:
+                    tick()
                 return found
 
             points = self.index.coordinates(waiting + self.design.reference_cells)
@@ -89,13 +88,14 @@ class Scorer:
     def _pick(self, starts: Ints, samples: Ints, cells: Ints, k: int, sizing: Sizing) -> tuple[Ints, Ints, Ints]:
         """The cells to measure, as places among the ranks sorted by sample; their samples; and how many of each."""
         picked = cells
-        if self.thin_above and k > self.thin_above:
+        if sizing.thin_above is not None and k > sizing.thin_above:
             references = int(np.searchsorted(samples, self.design.reference_samples))
             by_size = np.argsort(cells[:references], kind="stable")
             kept = np.sort(by_size[evenly(references, _THINNED_REFERENCE_SAMPLES)])
             kept = np.append(kept, np.arange(references, len(samples)))
             starts, samples, cells = starts[kept], samples[kept], cells[kept]
-            picked = np.minimum(cells, max(3 * sizing.min_cells, _THINNED_CELLS // len(samples)))
+            in_reference = samples < self.design.reference_samples
+            picked = np.minimum(cells, np.where(in_reference, HEADROOM, 20) * sizing.min_cells).astype(np.intp)
         nth = np.arange(picked.sum()) - np.repeat(np.cumsum(picked) - picked, picked)
         if picked is not cells:
             nth = ((nth + 0.5) * np.repeat(cells / picked, picked)).astype(np.intp)

@@ -60,8 +60,8 @@ class Limits(Model):
     """The case test passes when, in some cell type, the cases' share exceeds the controls' by more than this."""
     set_aside: Share = 0.5
     """A cell type or a sample whose controls have a larger distant share does not mix."""
-    coverage: Share = 0.25
-    """The share of each control sample's cells that must be scored."""
+    coverage: Share = 0.5
+    """The share of each control sample's cells that the scored cells must stand for."""
     structure: Share = 0.3
     """How well the query's own cell types must hold together: 0 is chance and 1 is perfect."""
 

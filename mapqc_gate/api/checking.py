@@ -1,0 +1,149 @@
+"""A verdict on one mapping."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, TypeAlias, Unpack
+
+from mapqc_gate.api import grouping, tables
+from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
+from mapqc_gate.api.measuring import Measuring
+from mapqc_gate.api.result import Result
+from mapqc_gate.api.scorers import order_of
+from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.evidence import CaseTest, ControlTest
+from mapqc_gate.models.findings import Finding
+from mapqc_gate.models.mapping import Mapping
+from mapqc_gate.models.policy import Policy
+from mapqc_gate.models.provenance import Provenance
+from mapqc_gate.models.result import Record
+from mapqc_gate.models.tables import Tables
+from mapqc_gate.rules import breakdown, verdict
+from mapqc_gate.rules.assessment import Assessment, assess
+from mapqc_gate.rules.measurements import Array, Measurements
+from mapqc_gate.rules.structure import structure
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Hears how many neighborhoods are done, and how many are planned so far."""
+_FIRST_ROUND = 500
+
+
+def check(
+    data: Data,
+    *,
+    reference: Data | None = None,
+    policy: Policy | Location | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **flags: Unpack[Flags],
+) -> Result:
+    """Judge an AnnData, a data file or a manifest. Bad data gives an `invalid` result; only a wrong call raises."""
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be 1 or more, not {threads}")
+    prepared = prepare(data, reference=reference, policy=policy, seed=seed, **flags)
+    return judge(prepared, threads=threads, progress=progress)
+
+
+def judge(
+    prepared: Prepared,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    extra_checks: Sequence[Check] | None = None,
+) -> Result:
+    """`extra_checks` are those of the second opinions that the policy limits, if the caller has them already."""
+    policy, mapping = prepared.policy, prepared.mapping
+    checks = list(verdict.input_checks(prepared.findings))
+    if mapping is None:
+        control, case = ControlTest(limit=policy.limits.control_share), CaseTest(limit=policy.limits.case_excess)
+        checks += verdict.unscored_checks(policy)
+        return _result(prepared, checks, (), Tables(), control=control, case=case, provenance=prepared.provenance)
+
+    if extra_checks is None and policy.second_opinions:
+        from mapqc_gate.api.opinions import limited_checks
+
+        extra_checks = limited_checks(prepared, threads)
+    checks += [_structure(mapping, policy, threads), *(extra_checks or ())]
+    measuring = Measuring(mapping, policy.scoring, threads)
+    found, assessment = _settle(measuring, prepared, checks, progress or (lambda done, planned: None))
+    return _result(
+        prepared,
+        [*checks, *(outcome.check for outcome in assessment.outcomes)],
+        assessment.findings,
+        tables.tables(measuring),
+        control=assessment.control,
+        case=assessment.case,
+        groups=assessment.groups,
+        samples=breakdown.samples(found),
+        datasets=breakdown.datasets(found),
+        provenance=_resolved(prepared.provenance, measuring),
+    )
+
+
+def _settle(
+    measuring: Measuring, prepared: Prepared, checks: list[Check], progress: Progress
+) -> tuple[Measurements, Assessment]:
+    """Add neighborhoods until no check that matters is open, or the budget is spent."""
+    scoring = measuring.scoring
+    budget = min(scoring.n_neighborhoods or scoring.max_neighborhoods, len(measuring.mapping.query))
+    done, planned, ticks = 0, min(scoring.n_neighborhoods or _FIRST_ROUND, budget), count(1)
+    focus: list[Array] = []
+
+    def tick() -> None:
+        progress(next(ticks), planned)
+
+    while True:
+        found = measuring.extend(planned - done, focus, tick)
+        assessment = assess(found, prepared.policy.limits)
+        decision = _decide(prepared, [*checks, *(outcome.check for outcome in assessment.outcomes)])
+        status = {check.name: check.status for check in decision.checks}
+        focus = [mask for outcome in assessment.outcomes for mask in outcome.focus]
+        if (
+            not focus
+            or planned == budget
+            or Status.FAILED in (status[CheckName.CONTROL_TEST], status[CheckName.CONTROL_SAMPLES])
+        ):
+            return found, assessment
+        done, planned = planned, min(planned + max(_FIRST_ROUND, planned // 2), budget)
+
+
+def _structure(mapping: Mapping, policy: Policy, threads: int | None) -> Check:
+    query = grouping.agreement(mapping.query, order_of(mapping.query), threads)
+    reference = grouping.agreement(mapping.reference, order_of(mapping.reference), threads) if query is None else None
+    return structure(query, reference, policy.limits)
+
+
+def _decide(prepared: Prepared, checks: Sequence[Check]) -> verdict.Decision:
+    return verdict.decide(checks, prepared.policy, prepared.name, prepared.provenance.query.sha256)
+
+
+def _resolved(provenance: Provenance, measuring: Measuring) -> Provenance:
+    scoring, survey = measuring.scoring, measuring.survey
+    used = {
+        "n_neighborhoods": len(survey.neighborhoods),
+        "k_min": min(sizing.k_min for sizing in survey.sizings),
+        "k_max": max(sizing.k_max for sizing in survey.sizings),
+    }
+    update = {
+        "parameters": scoring.model_copy(update=used),
+        "derived": tuple(name for name in used if getattr(scoring, name) is None),
+        "grouping": measuring.grouping.kind,
+        "projection": tables.projection(measuring.mapping),
+    }
+    return provenance.model_copy(update=update)
+
+
+def _result(
+    prepared: Prepared, checks: Sequence[Check], findings: Sequence[Finding], data: Tables, **evidence: Any
+) -> Result:
+    decision = _decide(prepared, checks)
+    record = Record(
+        name=prepared.name,
+        title=prepared.title,
+        findings=(*prepared.findings, *findings, *verdict.remarks(decision, prepared.policy, prepared.name)),
+        **decision._asdict(),
+        **evidence,
+    )
+    return Result.of(record, data, prepared.policy, prepared.policy_folder)

@@ -1,0 +1,84 @@
+"""Neighborhoods drawn round by round, each with the chance that it had."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mapqc_gate.engine import centers
+from mapqc_gate.engine.arrays import Bools, Floats, Ints
+from mapqc_gate.engine.cell_scores import z_by_sample
+from mapqc_gate.engine.fitting import LARGEST_K
+from mapqc_gate.engine.method import Neighborhood, Sizing, Status
+from mapqc_gate.engine.scorer import Scorer
+
+_WIDER = 20
+_SPEAKS_FOR = 2
+
+
+@dataclass
+class Survey:
+    scorer: Scorer
+    sizings: Sequence[Sizing]
+    """For each query sample, the sizes of neighborhoods centered on its cells."""
+    order: Ints
+    """The query cells, in the order that centers are spread along."""
+    rng: np.random.Generator
+    neighborhoods: list[Neighborhood] = field(default_factory=list)
+    second_looks: dict[int, Neighborhood] = field(default_factory=dict)
+    """By center, for neighborhoods that stranded cells: those cells, with the z-scores of a much wider neighborhood.
+
+    Cells that the query merely crowds away from the reference are close there. Where that one fails too, z is infinite.
+    """
+
+    def __post_init__(self) -> None:
+        design = self.scorer.design
+        self.sample: Ints = (design.sample[design.reference_cells :] - design.reference_samples).astype(np.intp)
+        self.coverage: Ints = np.zeros(len(self.sample), np.int32)
+        self.chance: Floats = np.zeros(len(self.sample))
+        """Each cell's chance, over all rounds, of having become a center."""
+        self.drawn: Bools = np.zeros(len(self.sample), bool)
+
+    def add(self, count: int, weights: Floats, tick: Callable[[], None]) -> None:
+        """Draw `count` more centers by these weights, favoring cells that few neighborhoods hold so far."""
+        weights = weights / np.sqrt(1 + self.coverage)
+        chance = centers.chances(np.where(self.drawn, 0, weights), count)
+        new = centers.draw(chance, self.order, self.rng)
+        # A cell drawn earlier is given the chance of one like it that was still free.
+        uncapped = (chance > 0) & (chance < 1)
+        rate = (chance[uncapped] / weights[uncapped]).max() if uncapped.any() else np.inf
+        self.chance = 1 - (1 - self.chance) * (1 - np.minimum(1, rate * weights))
+        self.drawn[new] = True
+
+        found = self._score(new, lambda sizing: sizing, tick)
+        self.neighborhoods += found
+        for each in found:
+            self.coverage[each.cells[~np.isnan(self.z(each)[self.sample[each.cells]])]] += 1
+        self._look_again(
+            [each for each in found if each.status.lacks_reference and not self.coverage[each.cells].all()]
+        )
+
+    def z(self, neighborhood: Neighborhood) -> Floats:
+        """The z-score of each query sample."""
+        return z_by_sample(neighborhood, self.scorer.design)[self.scorer.design.reference_samples :]
+
+    def _look_again(self, dropped: list[Neighborhood]) -> None:
+        def widen(sizing: Sizing) -> Sizing:
+            return replace(sizing, k_max=max(sizing.k_max + 1, min(sizing.k_max * _WIDER, LARGEST_K)))
+
+        wide = self._score(np.array([each.center for each in dropped], np.intp), widen, lambda: None)
+        everyone = self.scorer.design.reference_samples + np.arange(len(self.sizings))
+        for narrow, found in zip(dropped, wide, strict=True):
+            if found.status is not Status.PASS:
+                found = replace(found, k=LARGEST_K, samples=everyone, z=np.full(len(everyone), np.inf))
+            self.second_looks[narrow.center] = replace(found, cells=narrow.cells)
+
+    def _score(self, cells: Ints, adjust: Callable[[Sizing], Sizing], tick: Callable[[], None]) -> list[Neighborhood]:
+        k_min = np.array([sizing.k_min for sizing in self.sizings])
+        found = {}
+        for sizing in dict.fromkeys(self.sizings):
+            # The large neighborhoods that a small sample needs would blur a much larger sample's scores.
+            spoken_for = k_min * _SPEAKS_FOR >= sizing.k_min
+            for each in self.scorer.score(cells[k_min[self.sample[cells]] == sizing.k_min], adjust(sizing), tick):
+                found[each.center] = replace(each, cells=each.cells[spoken_for[self.sample[each.cells]]])
+        return [found[cell] for cell in cells.tolist()]

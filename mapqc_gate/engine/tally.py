@@ -1,0 +1,80 @@
+"""Per-cell shares, summed by sample and group, with replicates for intervals."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
+from mapqc_gate.engine.method import Neighborhood
+from mapqc_gate.engine.survey import Survey
+
+FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Along the replicates' axis, the first uses every neighborhood and each other one leaves out a fold of them."""
+
+    weight: Floats
+    """Replicate x sample x group: the cells that the judged cells stand for."""
+    marked: Floats
+    """Mark x replicate x sample x group: the part of that weight that carries the mark."""
+    stranded: Floats
+    """Sample x group: the part that has no reference near it."""
+    share: Floats
+    """For each cell, the share of its neighborhoods with the first mark; NaN if none judged it."""
+    stranded_cells: Bools
+
+
+def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], Floats]) -> Tally:
+    """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
+    cells, shape = len(group), (len(survey.sizings), int(group.max()) + 1)
+    stratum = survey.sample * shape[1] + group
+    folds = [survey.neighborhoods[fold::FOLDS] for fold in range(FOLDS)]
+    firsts = [_sums(fold, survey, marks) for fold in folds]
+    looks = [
+        [survey.second_looks[each.center] for each in fold if each.center in survey.second_looks] for fold in folds
+    ]
+    seconds = [_sums(fold, survey, marks) for fold in looks]
+    first, second = sum(firsts), sum(seconds)
+
+    def by_stratum(values: Floats) -> Floats:
+        return np.bincount(stratum, values, shape[0] * shape[1]).reshape(shape)
+
+    weights, marked = [], []
+    for replicate in range(FOLDS + 1):
+        own, wide = (first - firsts[replicate - 1], second - seconds[replicate - 1]) if replicate else (first, second)
+        scored = own[0] > 0.5
+        held, alone, total, *sums = np.where(scored, own, wide)
+        shares = np.where(remote, 1, np.array(sums) / np.where(held > 0.5, total, np.inf))
+        # A cell that only its own neighborhood holds stands for all those like it that were not drawn.
+        chance = survey.chance * (1 - (1 - survey.chance) * bool(replicate) / FOLDS)
+        weight = np.where(remote, 1, np.where((held < 1.5) & (alone > 0.5), ratio(held, chance), held > 0.5))
+        weights.append(by_stratum(weight))
+        marked.append([by_stratum(weight * share) for share in shares])
+        if not replicate:
+            share = np.where(weight > 0, shares[0].clip(0, 1), np.nan)
+            stranded = by_stratum(weight * shares[0] * (remote | ~scored))
+            stranded_cells = remote | ~scored & (share > 0.5)
+    return Tally(np.array(weights), np.array(marked).swapaxes(0, 1), stranded, share, stranded_cells)
+
+
+def _sums(neighborhoods: Sequence[Neighborhood], survey: Survey, marks: Callable[[Floats], Floats]) -> Floats:
+    """For each cell: how many of these judge it, whether its own does, their weight, and their weight by mark."""
+    z = np.array([survey.z(each) for each in neighborhoods]).reshape(-1, len(survey.sizings))
+    marked = marks(z)
+    sums = np.zeros((3 + len(marked), len(survey.sample)))
+    if not neighborhoods:
+        return sums
+    center = np.array([each.center for each in neighborhoods])
+    cell = np.concatenate([each.cells for each in neighborhoods], dtype=np.intp)
+    entry = np.repeat(np.arange(len(center)) * z.shape[1], [len(each.cells) for each in neighborhoods])
+    entry += survey.sample[cell]
+    judged = ~np.isnan(z)
+    # A neighborhood has one vote, shared among its cells, so that the most local ones count most.
+    weight = judged / (survey.chance[center] * [each.k or 1 for each in neighborhoods])[:, None]
+    for row, values in zip((0, *range(2, len(sums))), (judged, weight, *(weight * marked)), strict=True):
+        sums[row] = np.bincount(cell, values.ravel()[entry], len(survey.sample))
+    sums[1, center] = judged[np.arange(len(center)), survey.sample[center]]
+    return sums

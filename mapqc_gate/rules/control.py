@@ -1,0 +1,122 @@
+"""The control test: do the query's controls mix with the reference?"""
+
+import numpy as np
+
+from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.codes import verdict as codes
+from mapqc_gate.models.evidence import ControlTest
+from mapqc_gate.models.policy import Limits
+from mapqc_gate.rules.measurements import Array, Estimate, Measurements, divide, listed, share
+from mapqc_gate.rules.outcome import MORE_NEIGHBORHOODS, Outcome
+
+PRECISION = 0.02  # a passing share is pinned down this far, so that other seeds report much the same
+REMAP = (
+    "Map the query again with sample, not dataset, as the batch, and check that none of the model's input genes were "
+    "lost in renaming."
+)
+
+
+def control_test(found: Measurements, limits: Limits) -> tuple[ControlTest, Outcome]:
+    limit, estimate = limits.control_share, found.estimate(found.control)
+    check = Check(
+        name=CheckName.CONTROL_TEST,
+        status=Status.INCONCLUSIVE,
+        message="No control cell could be scored.",
+        limit=limit,
+        higher_is_better=False,
+    )
+    if estimate is None:
+        return ControlTest(limit=limit), Outcome(check, focus=[found.focus(found.control)])
+
+    status = estimate.below(limit)
+    distant, weight = found.distant[0, found.control], found.weight[0, found.control]
+    explain = status is not Status.PASSED
+    test = ControlTest(
+        distant_share=share(estimate.value),
+        interval=estimate.interval(),
+        limit=limit,
+        stranded_share=share(found.pooled(found.control, found.stranded)[0]),
+        above_cutoff=found.above_cutoff(found.control),
+        driving_samples=_drivers(found.names[found.control], distant.sum(axis=1), weight.sum(axis=1), limit) * explain,
+        driving_groups=_drivers(np.array(found.groups), distant.sum(axis=0), weight.sum(axis=0), limit) * explain,
+    )
+    message, fix = f"{estimate.value:.1%} of control cells are distant from the reference", None
+    if status is Status.PASSED:
+        message += f", within the limit of {limit * 100:g}%."
+    elif status is Status.FAILED:
+        drivers = f"{listed(test.driving_samples, 3)}; and in {listed(test.driving_groups, 3)}"
+        message += f", over the limit of {limit * 100:g}% (mostly in {drivers})."
+        fix = REMAP
+    else:
+        message += f", too close to the limit of {limit * 100:g}% to call."
+        fix = f"{MORE_NEIGHBORHOODS} to narrow the interval, or improve the mapping. {REMAP}"
+    update = {"value": test.distant_share, "interval": test.interval, "status": status, "message": message, "fix": fix}
+
+    findings = []
+    if (test.stranded_share or 0) >= 0.02:
+        findings.append(
+            codes.STRANDED(
+                f"{test.stranded_share:.1%} of control cells have no reference near them, and count as distant.",
+                "Check that the reference holds these cell types. If it does, the mapping has misplaced them.",
+            )
+        )
+    unsettled = status is Status.INCONCLUSIVE or (status is Status.PASSED and estimate.margin > PRECISION)
+    return test, Outcome(check.model_copy(update=update), findings, [found.focus(found.control)] * unsettled)
+
+
+def _drivers(names: Array, distant: Array, weight: Array, limit: float) -> tuple[str, ...]:
+    """The fewest that hold four fifths of the cells in excess of the limit."""
+    excess = np.maximum(distant - limit * weight, 0)
+    order = np.argsort(-excess, kind="stable")
+    before = np.cumsum(excess[order]) - excess[order]
+    return tuple(str(name) for name in names[order][before < 0.8 * excess.sum()])
+
+
+def control_samples(found: Measurements, limits: Limits) -> Outcome:
+    """One large sample, or dataset, that mixes must not hide the many that do not."""
+    known = np.flatnonzero(found.control & (found.judged.sum(axis=1) >= found.min_cells))
+    if not len(known):
+        message = "No control sample has enough scored cells."
+        return Outcome(Check(name=CheckName.CONTROL_SAMPLES, status=Status.SKIPPED, message=message))
+    centers, cells = found.centers.sum(axis=1), found.cells.sum(axis=1)
+    # A sample is also scored in the neighborhoods of other samples' cells, so its judged cells count as evidence.
+    evidence = np.maximum(centers, found.judged.sum(axis=1) // found.min_cells)
+    status = np.array(
+        [Estimate.of(found.sample_shares[:, s], evidence[s], cells[s]).below(limits.set_aside) for s in known]
+    )
+    datasets, dataset = np.unique(found.samples["dataset"].to_numpy(object)[known], return_inverse=True)
+    distant, doubtful = (
+        divide(np.bincount(dataset, flagged), np.bincount(dataset))
+        for flagged in (status == Status.FAILED, status != Status.PASSED)
+    )
+    names = listed(found.names[known[status == Status.FAILED]])
+    result, message, fix = (
+        Status.PASSED,
+        f"{(status == Status.PASSED).sum()} of {len(known)} control samples mix.",
+        None,
+    )
+    if distant.max() > 0.5:
+        result, fix = Status.FAILED, REMAP
+        message = f"Most control samples of {listed(datasets[distant > 0.5])} do not mix with the reference: {names}."
+    elif doubtful.max() > 0.5:
+        result, fix = Status.INCONCLUSIVE, f"{MORE_NEIGHBORHOODS}, or improve the mapping."
+        message = f"It is not settled whether most control samples of {listed(datasets[doubtful > 0.5])} mix."
+    check = Check(
+        name=CheckName.CONTROL_SAMPLES,
+        status=result,
+        message=message,
+        fix=fix,
+        value=distant.max(),
+        limit=0.5,
+        higher_is_better=False,
+    )
+    findings = []
+    if names and result is not Status.FAILED:
+        findings.append(
+            codes.DISTANT_SAMPLE(
+                f"Over {limits.set_aside * 100:g}% of the cells of {names} are distant.",
+                "Check the quality and the condition of these samples before you use them as controls.",
+            )
+        )
+    open_samples = known[status == Status.INCONCLUSIVE]
+    return Outcome(check, findings, [found.focus(open_samples)] * (result is Status.INCONCLUSIVE))

@@ -1,0 +1,57 @@
+"""Coverage: are enough cells of each control sample scored to speak for it?"""
+
+import numpy as np
+
+from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.codes import verdict as codes
+from mapqc_gate.models.policy import Limits
+from mapqc_gate.rules.measurements import Measurements, listed
+from mapqc_gate.rules.outcome import MORE_NEIGHBORHOODS, Outcome
+
+_ENOUGH_CELLS = 200  # or a quarter of a smaller sample
+_FEWEST_IN_ALL = 30
+_LARGE = 1.4  # times min_cells, in an average neighborhood
+
+
+def coverage(found: Measurements, limits: Limits) -> Outcome:
+    large = found.control & (found.samples["expected"].to_numpy() >= _LARGE * found.min_cells)
+    parts = np.array([found.control, *(np.arange(len(large)) == sample for sample in np.flatnonzero(large))])
+    cells, judged, spoken_for = (parts @ table.sum(axis=1) for table in (found.cells, found.judged, found.weight[0]))
+    shares = np.minimum(spoken_for / cells, 1)
+    short = (shares < limits.coverage) | (judged < np.minimum(_ENOUGH_CELLS, cells / 4))
+    short[0] |= judged[0] < _FEWEST_IN_ALL
+
+    message, fix = f"{judged[0]:,} of {cells[0]:,} control cells were judged.", None
+    if short.any():
+        where = listed(found.names[large][short[1:]]) or "the controls"
+        message = f"Too few cells of {where} could be scored ({judged[0]:,} of {cells[0]:,} control cells were)."
+        fix = (
+            f"Submit more control cells: a sample is scored only where it has {found.min_cells} cells in a neighborhood."
+            f" Leave scoring.k_min out of the policy, so that it fits the data. {MORE_NEIGHBORHOODS}."
+        )
+    check = Check(
+        name=CheckName.COVERAGE,
+        status=Status.INCONCLUSIVE if short.any() else Status.PASSED,
+        message=message,
+        fix=fix,
+        value=shares.min(),
+        limit=limits.coverage,
+    )
+
+    findings = []
+    if len(small := found.names[found.control & ~large & (found.judged.sum(axis=1) < found.cells.sum(axis=1) / 4)]):
+        findings.append(
+            codes.SMALL_CONTROL(
+                f"Few cells of {listed(small)} were scored, for lack of cells. The verdict rests on the other controls.",
+                "Nothing, unless these samples matter to your analysis.",
+            )
+        )
+    if found.crowded_cells >= found.cells.sum() / 100:
+        findings.append(
+            codes.CROWDED(
+                f"The query crowds the reference out of the neighborhoods of {found.crowded_cells:,} cells. Wider ones "
+                "show that they are close to it, so they do not count as stranded. They have no MapQC score.",
+                "Nothing: this is no batch effect. For scores on these cells, raise scoring.k_max in the policy.",
+            )
+        )
+    return Outcome(check, findings, [found.focus(part) for part in parts[short]])

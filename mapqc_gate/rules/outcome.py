@@ -1,0 +1,18 @@
+"""What one rule says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mapqc_gate.models.checks import Check
+from mapqc_gate.models.findings import Finding
+from mapqc_gate.rules.measurements import Array
+
+MORE_NEIGHBORHOODS = "Raise scoring.max_neighborhoods in the policy (or scoring.n_neighborhoods, if it is set)"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    findings: Sequence[Finding] = ()
+    focus: Sequence[Array] = ()
+    """Masks of the cells where more neighborhoods would settle it."""
