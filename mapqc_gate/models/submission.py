@@ -2,11 +2,26 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from mapqc_gate.models.base import Model
 
-Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+MANIFEST_ENDING = ".mapqc.yaml"
+
+
+def _lower_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+# Labels are read as typed, but an editor that checks a file against the schema sees `0` and `no` as other types.
+_Typed = str | float | bool
+Sha256 = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$"), BeforeValidator(_lower_case)]
+Label = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]}, mode="validation")]
+LabelList = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=_Typed | list[_Typed])]
 
 
 class Columns(Model):
@@ -31,9 +46,9 @@ class Source(Model):
     embedding: str | None = None
     """An obsm key, `X`, or in a table the prefix of the coordinate columns."""
     columns: Columns = Columns()
-    query_label: str | None = None
+    query_label: Label | None = None
     """In a joint file, the value of the role column on query cells."""
-    control: tuple[str, ...] = ()
+    control: LabelList = ()
     """The values of the condition column that mean control."""
     sample_sheet: str | None = None
     """A table with a row a sample, which supplies columns that the data lacks."""

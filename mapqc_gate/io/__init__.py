@@ -1,0 +1,1 @@
+"""Files and addresses in, tables and arrays out. Nothing else opens data files."""

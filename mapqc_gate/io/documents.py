@@ -1,0 +1,156 @@
+"""Manifests and policies, from YAML to models. A bad one raises `InvalidInput` with all its problems."""
+
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from mapqc_gate.io.paths import POLICY_NAME, cause
+from mapqc_gate.io.plain_yaml import Place, Tree
+from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models.findings import Code, Finding, InvalidInput, listed, quoted, suggestion
+from mapqc_gate.models.limits import MAX_DOCUMENT_BYTES
+from mapqc_gate.models.policy import Limits, Policy, Scoring
+from mapqc_gate.models.submission import Columns, Submission
+
+Document = TypeVar("Document", Policy, Submission)
+_MOST_PROBLEMS = 50
+_DECIMAL_COMMA = re.compile(r"0,\d+|\d+,\d{1,2}")  # not 1,000, which could be either
+
+
+@dataclass(frozen=True)
+class Manifest:
+    submission: Submission
+    lines: dict[str, int]
+    """The line of each key, such as `columns.sample`."""
+
+
+def read_manifest(path: str | PathLike[str]) -> Manifest:
+    submission, tree = _parse(_read(Path(path)), Path(path).name, Submission)
+    return Manifest(submission, {_dotted(place): line for place, line in tree.lines.items()})
+
+
+def read_policy(path: str | PathLike[str]) -> Policy:
+    return parse_policy(_read(Path(path)), Path(path).name)
+
+
+def parse_policy(content: bytes, name: str = POLICY_NAME) -> Policy:
+    return _parse(content, name, Policy)[0]
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a file")
+        with path.open("rb") as file:
+            return file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        message = f"{quoted(path.name)} cannot be read: {cause(error)}."
+        raise InvalidInput(codes.DOCUMENT_UNREADABLE(message, "Check the path.")) from error
+
+
+def _parse(content: bytes, name: str, model: type[Document]) -> tuple[Document, Tree]:
+    tree = _tree(content, name, model is Submission)
+
+    def finding(code: Code, place: Place, problem: str, fix: str, line: int | None = None) -> Finding:
+        line = line or next((tree.lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in tree.lines), None)
+        found = code(f"{quoted(name)}{f', line {line}' if line else ''}: {problem}.", fix)
+        return found.model_copy(update={"key": _dotted(place), "line": line}) if model is Submission else found
+
+    findings = [
+        finding(codes.KEY_DUPLICATE, place, f"the key {quoted(_dotted(place))} is given twice", "Keep one.", line)
+        for place, line in tree.repeats[:_MOST_PROBLEMS]
+    ]
+    try:
+        document = model.model_validate(_as_meant(tree.value, model))
+    except ValidationError as error:
+        findings += [finding(*_explain(problem, model)) for problem in error.errors()[:_MOST_PROBLEMS]]
+    if findings:
+        raise InvalidInput(*sorted(findings, key=lambda found: found.line or 0))
+    return document, tree
+
+
+def _tree(content: bytes, name: str, is_manifest: bool) -> Tree:
+    line, fix = None, "Write it as `key: value` lines; `mapqc-gate init` writes one to start from."
+    try:
+        if len(content) > MAX_DOCUMENT_BYTES:
+            problem = f"it is larger than the limit of {MAX_DOCUMENT_BYTES:,} bytes"
+        elif isinstance((tree := Tree(content)).value, dict):
+            return tree
+        else:
+            problem = "it holds no keys"
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        problem = f"on line {line}, {(error.problem or '')[:200]}"
+        fix = "Indent with spaces, not tabs, and put single quotes around a value that holds punctuation."
+    except (yaml.YAMLError, ValueError, OverflowError):
+        problem, fix = "it is not UTF-8 text", "Save it as plain text with the UTF-8 encoding."
+    found = codes.DOCUMENT_UNREADABLE(f"{quoted(name)} cannot be read as YAML: {problem}.", fix)
+    raise InvalidInput(found.model_copy(update={"line": line if is_manifest else None}))
+
+
+def _dotted(place: Place) -> str:
+    return ".".join(map(str, place))[:200]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    options = (annotation, *get_args(annotation))
+    return next((kind for kind in options if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
+
+
+def _as_meant(value: Any, annotation: Any) -> Any:
+    """Allow for how people type: a key left empty is absent, one item needs no list, and 0,15 is a number."""
+    if get_origin(annotation) is tuple:
+        return [_as_meant(item, get_args(annotation)[0]) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(value, dict) and (model := _model_in(annotation)):
+        fields = model.model_fields
+        return {
+            key: _as_meant(item, fields[key].annotation) if key in fields else item
+            for key, item in value.items()
+            if item is not None or key not in fields
+        }
+    if isinstance(value, dict) and get_origin(annotation) is dict:
+        return {key: _as_meant(item, get_args(annotation)[1]) for key, item in value.items()}
+    if annotation is float and isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+        return value.replace(",", ".")
+    return 1 if get_args(annotation) == (1,) and value in ("1", "1.0") else value
+
+
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[Code, Place, str, str]:
+    place = (
+        tuple(part for part in error["loc"] if part != "[key]") if error["type"] == "literal_error" else error["loc"]
+    )
+    key = quoted(_dotted(place))
+    if error["type"] == "extra_forbidden":
+        return codes.KEY_UNKNOWN, place, f"the key {key} is unknown", _known_keys(place, model)
+    if error["type"] == "missing":
+        fix = "Add the line `version: 1`." if place == ("version",) else "Add it, with a value."
+        return codes.KEY_MISSING, place, f"the key {key} is missing or empty", fix
+    given = f" is {quoted(error['input'])}, which" if isinstance(error["input"], str) else ""
+    if place == ("version",):
+        fix = "This release reads `version: 1`. Upgrade mapqc-gate if the file is from a later one."
+    elif error["type"] == "string_pattern_mismatch":
+        fix = "Give the 64 characters that `sha256sum FILE` prints." if place[-1] == "sha256" else "Give some text."
+    elif error["type"] in ("model_type", "dict_type"):
+        fix = "Put its own `key: value` lines below it, indented."
+    else:
+        fix = error["msg"].replace("Input should", "It should").removeprefix("Value error, ") + "."
+        fix = fix[0].upper() + fix[1:] + (" Write a share of 15% as 0.15." if place[:1] == ("limits",) else "")
+    return codes.VALUE_INVALID, place, f"{key}{given} is not valid", fix
+
+
+def _known_keys(place: Place, document: type[BaseModel]) -> str:
+    model, key = document, str(place[-1])
+    for part in place[:-1]:
+        model = (isinstance(part, str) and _model_in(model.model_fields[part].annotation)) or model
+    if document is Submission and key in {*Policy.model_fields, *Scoring.model_fields, *Limits.model_fields}:
+        return "Remove it: only the policy can set a parameter, threshold, seed or reference."
+    for section, inner in (("columns", Columns), ("scoring", Scoring), ("limits", Limits)):
+        if section in model.model_fields and key in inner.model_fields:
+            return f"Indent it under `{section}:`."
+    return f"{suggestion(key, model.model_fields)}The keys allowed here are {listed(model.model_fields, 20)}."

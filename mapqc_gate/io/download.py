@@ -1,0 +1,149 @@
+"""Data by https address and checksum, kept in a cache."""
+
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from http.client import HTTPException, HTTPResponse
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, urljoin, urlsplit
+from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request
+
+from mapqc_gate import __version__
+from mapqc_gate.io.addresses import public, require_allowed
+from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.paths import cause, sha256_of, verify
+from mapqc_gate.models.cell_data import require_within
+from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.models.limits import MAX_DOWNLOAD_BYTES
+
+Progress = Callable[[int, int | None], None]
+"""Takes the bytes received and, if the server says, the bytes in all."""
+
+watcher: ContextVar[Progress | None] = ContextVar("watcher", default=None)
+"""Follows every download that is not given a `progress` of its own."""
+
+_MAX_REDIRECTS = 10
+_SLOWEST = 10_000  # bytes a second, so that a server cannot hold a run by sending a trickle
+
+
+class DownloadError(ConnectionError):
+    """The network or the server failed, which says nothing about the submission."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("MAPQC_GATE_DATA") or _user_cache())
+
+
+def _user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mapqc-gate"
+
+
+def fetch(
+    url: str,
+    sha256: str,
+    *,
+    allowed_hosts: Collection[str] | None = None,
+    progress: Progress | None = None,
+    timeout: float = 30,
+    max_bytes: int = MAX_DOWNLOAD_BYTES,
+) -> Path:
+    """The verified file, from the cache if it is there. Without `allowed_hosts`, any host is allowed.
+
+    Raises `InvalidInput` where the address or the file is at fault, and `DownloadError` where the service is.
+    """
+    require_allowed(url, allowed_hosts)
+    folder = cache_folder()
+    writable = folder if _can_write(folder) else _user_cache()
+    for path in (folder / sha256, folder / PurePosixPath(urlsplit(url).path).name, writable / sha256):
+        with suppress(OSError):
+            if path.is_file() and sha256_of(path) == sha256:
+                return path
+
+    with write_atomically(writable / sha256) as temporary, temporary.open("wb") as file:
+        digest = hashlib.sha256()
+        for piece in _receive(url, allowed_hosts, progress or watcher.get(), timeout, max_bytes):
+            digest.update(piece)
+            file.write(piece)
+        verify(digest.hexdigest(), sha256, public(url))
+    return writable / sha256
+
+
+def _can_write(folder: Path) -> bool:
+    return os.access(next(place for place in (folder, *folder.parents) if place.exists()), os.W_OK)
+
+
+def _receive(
+    url: str, hosts: Collection[str] | None, progress: Progress | None, timeout: float, max_bytes: int
+) -> Iterator[bytes]:
+    what, fix = f"The size of {public(url)} in bytes", "Publish the small file that `mapqc-gate pack` writes."
+    try:
+        with _open(url, hosts, timeout) as response:
+            started, received, total = time.monotonic(), 0, response.length
+            require_within(total or 0, max_bytes, what, fix)
+            while piece := response.read1(2**20):
+                received += len(piece)
+                require_within(received, max_bytes, what, fix)
+                if time.monotonic() - started > timeout + received / _SLOWEST:
+                    raise TimeoutError("the server sends too slowly")
+                if progress:
+                    progress(received, total)
+                yield piece
+            if received < (total or 0):
+                raise ConnectionError("the connection closed early")
+    except (OSError, HTTPException) as error:
+        raise DownloadError(f"Could not download {public(url)}: {cause(error)}. Try again later.") from error
+
+
+def _open(url: str, hosts: Collection[str] | None, timeout: float) -> HTTPResponse:
+    # An opener with no redirect handler, so that each step is checked here before it is taken.
+    opener = OpenerDirector()
+    opener.add_handler(ProxyHandler())
+    opener.add_handler(HTTPSHandler())
+    address = url
+    for _ in range(_MAX_REDIRECTS):
+        escaped = quote(address, safe="%/:=&?~#+!$,;'@()*[]")
+        request = Request(escaped, headers={"User-Agent": f"mapqc-gate/{__version__}"})
+        response: HTTPResponse = opener.open(request, timeout=timeout)
+        if response.status == 200:
+            return response
+        response.close()
+        if response.status in (301, 302, 303, 307, 308) and (location := response.headers["Location"]):
+            address = urljoin(address, location)
+            require_allowed(address, hosts)
+        elif response.status in (401, 403, 404, 410):
+            message = f"{public(url)} answers with HTTP status {response.status}."
+            raise InvalidInput(codes.FILE_MISSING(message, "Give an address that serves the file without a login."))
+        else:
+            raise ConnectionError(f"HTTP status {response.status}")
+    raise ConnectionError("too many redirects")
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show the downloads of this block, if standard error is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, TransferSpeedColumn
+    from rich.progress import Progress as Bar
+
+    columns = ("Downloading", BarColumn(), DownloadColumn(), TransferSpeedColumn())
+    bar = Bar(*columns, console=Console(stderr=True), transient=True)
+    task = bar.add_task("")
+
+    def show(received: int, total: int | None) -> None:
+        bar.start()
+        bar.update(task, completed=received, total=total)
+        if received == total:
+            bar.stop()
+
+    token = watcher.set(show if sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        watcher.reset(token)
+        if bar.live.is_started:
+            bar.stop()

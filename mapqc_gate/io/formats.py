@@ -1,0 +1,89 @@
+"""What a file is, judged by its first bytes rather than by its name."""
+
+import gzip
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum, auto
+from pathlib import Path
+
+from mapqc_gate.io.paths import cause
+from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models.findings import InvalidInput, quoted
+
+GZIP = b"\x1f\x8b"
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_FROM_R = "Export it from R as h5ad, or as a CSV, TSV or Parquet table."
+_UNPACK = "Unpack it, and give the file inside."
+_AS_CSV = 'Save it as "CSV UTF-8".'
+_IMPOSTORS = [
+    (rb"\Z", "empty", "Write or copy the file again."),
+    (
+        rb"version https://git-lfs",
+        "a Git LFS pointer",
+        "Run `git lfs pull`; in a workflow, check out with `lfs: true`.",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)",
+        "an HTML or XML page, probably a server's error or login page",
+        "Download it again, from an address that serves the file itself.",
+    ),
+    (rb"[XB]\n\0\0\0|A\n[23]\n|RD[XAB][23]\n", "an R data file (.rds or .RData)", _FROM_R),
+    (rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed archive or R data file", f"{_UNPACK} {_FROM_R}"),
+    (rb"(?s).{257}ustar", "a tar archive", _UNPACK),
+    (rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.*(\[Content_Types\]|xl/|_rels/|opendocument)", "a workbook", _AS_CSV),
+    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", _AS_CSV),
+]
+
+
+class Format(Enum):
+    HDF5 = auto()
+    ZARR_FOLDER = auto()
+    ZARR_ZIP = auto()
+    PARQUET = auto()
+    TEXT = auto()
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file, which can be any exception, into a finding."""
+    try:
+        yield
+    except (InvalidInput, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        message = f"{what} is truncated or damaged, and cannot be read: {cause(error)}."
+        raise InvalidInput(codes.FILE_DAMAGED(message, "Copy, download or write the file again.")) from error
+
+
+def wrong_format(name: str, what: str, fix: str) -> InvalidInput:
+    return InvalidInput(codes.FILE_FORMAT(f"{quoted(name)} is {what}.", fix))
+
+
+def identify(path: Path, name: str) -> Format:
+    try:
+        if path.is_dir():
+            return Format.ZARR_FOLDER
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a regular file")
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except (OSError, ValueError) as error:
+        fix = "Check the path. In a manifest or policy, it starts from that file's folder."
+        raise InvalidInput(codes.FILE_MISSING(f"{quoted(name)} cannot be opened: {cause(error)}.", fix)) from error
+
+    if compressed := head.startswith(GZIP):
+        with reading(quoted(name)), gzip.open(path) as unzipped:
+            head = unzipped.read(1024)
+    for pattern, what, fix in _IMPOSTORS:
+        if re.match(pattern, head):
+            raise wrong_format(name, what, fix)
+    for signature, kind in ((_HDF5, Format.HDF5), (b"PK\x03\x04", Format.ZARR_ZIP), (b"PAR1", Format.PARQUET)):
+        if head.startswith(signature):
+            if compressed:
+                raise wrong_format(name, "compressed with gzip", _UNPACK)
+            return kind
+    if b"\0" in head or name.lower().endswith((".h5ad", ".zip", ".parquet", ".rds")):
+        fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, zarr, CSV, TSV or Parquet file."
+        raise wrong_format(name, "damaged, or not in a format that can be read", fix)
+    return Format.TEXT

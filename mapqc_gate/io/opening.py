@@ -1,0 +1,87 @@
+"""One way to open cells, wherever they are and whatever their format."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from mapqc_gate.io.addresses import public
+from mapqc_gate.io.formats import Format, identify, reading
+from mapqc_gate.io.memory import MemoryCells
+from mapqc_gate.io.paths import sha256_of, verify
+from mapqc_gate.io.stored import StoredCells
+from mapqc_gate.io.stores import files_in
+from mapqc_gate.models.cell_data import CellData, require_within
+from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models.findings import InvalidInput, quoted
+from mapqc_gate.models.limits import MAX_CELLS
+from mapqc_gate.models.submission import Source
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    allowed_hosts: tuple[str, ...] | None
+    """None allows any."""
+
+
+def name_of(where: Any) -> str | None:
+    """What results call a path or an address; None for an AnnData."""
+    if isinstance(where, Address):
+        return public(where.url)
+    return where.absolute().name if isinstance(where, Path) else None
+
+
+def obtain(where: Any, sha256: str | None) -> Any:
+    """A path or an AnnData as it is, and an address as a downloaded file. A pinned file is verified."""
+    if isinstance(where, Address):
+        from mapqc_gate.io.download import fetch
+
+        if sha256 is None:
+            message = f"The address {quoted(public(where.url))} comes without a checksum."
+            fix = "Give it as `data` in a manifest or policy, with the `sha256` that `mapqc-gate pack` prints."
+            raise InvalidInput(codes.ADDRESS_REFUSED(message, fix))
+        return fetch(where.url, sha256, allowed_hosts=where.allowed_hosts)
+    if sha256 is not None:
+        if identify(where, where.name) is Format.ZARR_FOLDER:
+            message = f"{quoted(where.name)} is a folder, which a checksum cannot pin."
+            fix = "Pin the file that `mapqc-gate pack` writes from it."
+            raise InvalidInput(codes.CHECKSUM_MISMATCH(message, fix, key="sha256"))
+        with reading(quoted(where.name)):
+            verify(sha256_of(where), sha256, where.name)
+    return where
+
+
+@contextmanager
+def open_cells(data: Any, source: Source | None = None, before: str | None = None) -> Iterator[CellData]:
+    """Open a path or an AnnData. Of a table, only the columns that are named are read; without `source`, all."""
+    with ExitStack() as stack:
+        cells: CellData
+        if isinstance(data, Path):
+            name = PurePosixPath(source.data if source and source.data else data.absolute().name).name
+            kind = identify(data, name)
+            if kind in (Format.TEXT, Format.PARQUET):
+                from mapqc_gate.io.tables import TableCells
+
+                cells = TableCells(data, name, kind, source, before)
+            else:
+                cells = StoredCells(data, name, stack)
+        else:
+            cells = MemoryCells(data)
+        require_within(cells.cells, MAX_CELLS, "The number of cells", "Give a subset of the cells.")
+        if not cells.cells:
+            raise InvalidInput(codes.NO_CELLS("The data has no cells.", "Check the step that wrote it."))
+        yield cells
+
+
+def stamp(where: Any, embedding: str | None) -> object | None:
+    """A value that changes whenever the data does; None where nothing would tell."""
+    if not isinstance(where, Path):
+        return where if isinstance(where, Address) else None
+    parts = ("obs", "obsm", "X") if embedding in ("X", None) else ("obs", "obsm")
+    try:
+        files = [file.stat() for file in files_in(where, parts)] if where.is_dir() else [where.stat()]
+    except (OSError, ValueError):
+        return None
+    return frozenset((file.st_dev, file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in files)

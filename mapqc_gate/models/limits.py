@@ -1,0 +1,14 @@
+"""The largest input that is read. Each limit is checked before the memory for it is allocated."""
+
+MAX_CELLS = 100_000_000
+MAX_DIMENSIONS = 4096
+MAX_COORDINATES = 5_000_000_000  # cells times dimensions
+MAX_LABELS = 100_000  # distinct values of one column, and so samples
+MAX_CELL_TYPES = 10_000
+MAX_LABEL_LENGTH = 1000
+MAX_DOCUMENT_BYTES = 256 * 1024  # a manifest or a policy
+MAX_NESTING = 20  # of a document, or of groups in a file
+MAX_SHEET_BYTES = 64 * 1024**2
+MAX_LINE_BYTES = 4 * 1024**2  # of a table
+MAX_CHUNK_BYTES = 4 * 1024**3  # of a stored array, uncompressed
+MAX_DOWNLOAD_BYTES = 10 * 1024**3

@@ -1,0 +1,1 @@
+"""From tables and arrays to findings, and to a mapping that can be scored."""

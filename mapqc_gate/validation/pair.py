@@ -1,0 +1,108 @@
+"""What only shows when the query and the reference are looked at together."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapqc_gate.models.cell_data import Matrix, Rows
+from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models.findings import Findings, all_quoted, counted, quoted
+from mapqc_gate.models.mapping import Cells
+from mapqc_gate.validation import coordinates
+from mapqc_gate.validation.fingerprints import hash_rows, with_labels
+from mapqc_gate.validation.labels import meaning, spelt_out
+from mapqc_gate.validation.samples import with_counts
+from mapqc_gate.validation.selection import setting
+from mapqc_gate.validation.side import Side
+
+_CHANCE = 0.01  # the share of cells that may coincide, as rounded coordinates do
+_PILE = 10  # cells on one point, at least
+_OTHER_SPACE = 2  # a cell of the same space is about as far from its nearest neighbor as that one is from its own
+
+
+def check_dimensions(query: int, reference: int, findings: Findings) -> None:
+    if query != reference:
+        message = f"The query's embedding has {counted(query, 'dimension')}, and the reference's has {reference:,}."
+        fix = "Name the embedding that mapping onto this reference gave, not the query's own."
+        findings.append(codes.DIMENSIONS_DIFFER(message, fix, key="embedding"))
+
+
+def check_datasets(query: Cells, reference: Cells, excluded: bool, findings: Findings) -> None:
+    if shared := sorted(set(query.samples["dataset"]) & set(reference.samples["dataset"])):
+        effect = "Pairs of samples from one dataset are left out" if excluded else "Its samples look closer for that"
+        message = f"The query's dataset {all_quoted(shared)} is also in the reference. {effect}."
+        fix = "If it is another study, give it another name. A query that the reference was built from is an easy test."
+        findings.append(codes.DATASET_SHARED(message, fix, key="columns.dataset"))
+
+
+def check_control_labels(labels: Collection[str], sides: Collection[Cells], findings: Findings) -> None:
+    seen = {meaning(label) for cells in sides for label in cells.samples["condition"] if label is not None}
+    unused = [label for label in labels if meaning(label) not in seen]
+    if 0 < len(unused) < len(labels):
+        message = f"No sample has the control label {all_quoted(unused)}."
+        fix = "Check its spelling, since controls under another spelling count as cases."
+        findings.append(codes.CONTROL_LABEL_UNUSED(message, fix, key="control"))
+
+
+def check_piles(side: Side, name: str, findings: Findings) -> None:
+    """Many cells on one point had their coordinates filled in, and would pass for a tight cell state."""
+    points, cells = side.fingerprint.points, side.cells
+    if len(points) < _PILE or not (points[_PILE - 1 :] == points[: 1 - _PILE]).any():
+        return
+    hashes = hash_rows(cells.embedding)
+    _, first, counts = np.unique(with_labels(hashes, cells.sample), return_index=True, return_counts=True)
+    sample = cells.sample[first]
+    on_point = np.searchsorted(points, hashes[first], "right") - np.searchsorted(points, hashes[first])
+    piled = (on_point >= max(_PILE, _CHANCE * len(points))) | (
+        (counts >= _PILE) & (2 * counts > np.bincount(cells.sample)[sample])
+    )
+    if piled.any():
+        samples = _by_sample(cells, np.bincount(sample[piled], counts[piled], len(cells.samples)))
+        message = f"Many {name} cells have exactly the same coordinates. By sample: {samples}."
+        fix = "Map these cells again. Gaps that were filled with a constant look like this."
+        findings.append(codes.COORDINATES_DAMAGED(message, fix, key="embedding"))
+
+
+def check_copies(query: Side, reference: Side, findings: Findings) -> None:
+    known, own, cells = reference.fingerprint.points, query.fingerprint.points, query.cells
+    shared = own[known.take(np.searchsorted(known, own), mode="clip") == own]
+    if not len(shared):
+        return
+    copies = np.bincount(cells.sample[np.isin(hash_rows(cells.embedding), shared)], minlength=len(cells.samples))
+    message = (
+        f"{len(shared):,} of {counted(len(cells), 'query cell')} are exact copies of reference cells. "
+        f"By sample: {_by_sample(cells, copies)}."
+    )
+    fix = f"Remove them. If the file holds the reference too, tell the two apart with {setting('columns.role')}."
+    code = codes.CELLS_COPIED if (copies >= _CHANCE * np.bincount(cells.sample)).any() else codes.CELLS_COINCIDE
+    findings.append(code(message, fix, key="data"))
+
+
+def _by_sample(cells: Cells, counts: NDArray[np.number]) -> str:
+    return with_counts(zip(cells.samples["name"], counts.astype(int).tolist(), strict=True))
+
+
+def check_same_space(name: str, matrix: Matrix, rows: Rows, reference: Side, findings: Findings) -> None:
+    """A joint file's own reference cells, which may be any part of the reference, must lie among its cells."""
+    all_rows = spelt_out(rows)
+    found = coordinates.read(
+        matrix, all_rows[:: max(1, len(all_rows) // 200)], reference.offset, zeros_are_missing=True
+    )
+    theirs = found.values if found.damaged is None else found.values[~found.damaged]
+    embedding = reference.cells.embedding
+    ours = np.unique(embedding[:: max(1, embedding.size // 300_000, len(embedding) // 10_000)], axis=0).astype(float)
+    if len(theirs) and len(ours) > 1:
+        distances = _squared_distances(theirs.astype(float), ours)
+        spacing = np.partition(_squared_distances(ours[distances.argmin(axis=1)], ours), 1, axis=1)[:, 1]
+        if np.mean(distances.min(axis=1) > _OTHER_SPACE**2 * spacing) > 0.5:
+            message = f"In {quoted(name)}, the file's own reference cells lie far from those of the given reference."
+            fix = "Map the query onto this very reference, with the model that made its embedding."
+            findings.append(codes.REFERENCE_OTHER_SPACE(message, fix, key="embedding"))
+            return
+    message = f"The file's own {counted(len(all_rows), 'reference cell')} are not used; the given reference is."
+    findings.append(codes.REFERENCE_REPLACED(message, "The query's cells alone are enough.", key="columns.role"))
+
+
+def _squared_distances(points: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray((points**2).sum(axis=1)[:, None] - 2 * points @ others.T + (others**2).sum(axis=1))
