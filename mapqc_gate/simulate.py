@@ -53,6 +53,12 @@ class Scenario:
     affected_samples: int | None = None  # case samples with the disease state; all by default
     scattered: bool = False  # put each query cell in a random cell type, whatever its label
 
+    @property
+    def abundance(self) -> NDArray[np.float64]:
+        """Each cell type's share of an average sample."""
+        weights = 1 / np.arange(2, self.cell_types + 2)
+        return np.asarray(weights / weights.sum())
+
     def build(self) -> AnnData:
         """The joint AnnData. `obs["diseased"]` marks the cells that carry the disease state."""
         from anndata import AnnData
@@ -112,7 +118,6 @@ class _Tissue:
     def __init__(self, scenario: Scenario, rng: np.random.Generator) -> None:
         self.scenario = scenario
         self.shape = (scenario.cell_types, scenario.dimensions)
-        self.abundance = 1 / np.arange(2, scenario.cell_types + 2)
         self.centers = rng.normal(0, scenario.separation, self.shape)
         self.gradients = 3 * _unit(rng.normal(size=self.shape))
         self.disease = scenario.case_effect * _unit(rng.normal(size=scenario.dimensions))
@@ -124,11 +129,11 @@ class _Tissue:
 
     def _shift(self, rng: np.random.Generator) -> NDArray[np.float64]:
         """A shift of about unit length for each cell type, half of it common to all types."""
-        return (rng.normal(size=self.shape) + rng.normal(size=self.shape[1])) / np.sqrt(2 * self.shape[1])
+        return np.asarray((rng.normal(size=self.shape) + rng.normal(size=self.shape[1])) / np.sqrt(2 * self.shape[1]))
 
     def draw(self, cells: int, study: int, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
         """One sample's coordinates and cell types."""
-        mix = self.abundance * rng.lognormal(0, 0.3, len(self.abundance))
+        mix = self.scenario.abundance * rng.lognormal(0, 0.3, self.shape[0])
         types = rng.choice(len(mix), cells, p=mix / mix.sum())
         centers = self.centers + self.studies[study] + self.scenario.donor_effect * self._shift(rng)
         along = rng.uniform(-1, 1, (cells, 1)) * self.gradients[types]

@@ -8,7 +8,7 @@ import numpy as np
 from mapqc_gate.api.grouping import LANDMARKS, group_query
 from mapqc_gate.api.scorers import make_scorer, make_sizing, order_of
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly
-from mapqc_gate.engine.cell_scores import STRANDED, cell_scores
+from mapqc_gate.engine.cell_scores import STRANDED
 from mapqc_gate.engine.centers import by_group
 from mapqc_gate.engine.fitting import LARGEST_K, PAPER_K_MAX, PAPER_K_MIN, fitted_k_min
 from mapqc_gate.engine.method import Design, Sizing
@@ -39,7 +39,7 @@ class Measuring:
         """Add neighborhoods, mostly in the sample x group masks of `focus`, and measure again."""
         self.survey.add(count, self._weights(focus), tick)
         self.tally = tally(self.survey, self.group, self.remote, partial(marks, control=self.control))
-        self.scores = cell_scores(self.survey.neighborhoods, self.survey.scorer.design)
+        self.scores = self.survey.scores
         self.crowded: Bools = (self.scores.reason == STRANDED) & ~self.tally.stranded_cells
 
         sample, cells = self.survey.sample, self._count(np.ones(len(self.group), bool))

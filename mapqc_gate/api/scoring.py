@@ -13,7 +13,7 @@ from mapqc_gate.api.inputs import Data, Flags, prepare_for_scoring
 from mapqc_gate.api.scorers import make_scorer, make_sizing, order_of
 from mapqc_gate.engine import centers as drawing
 from mapqc_gate.engine.arrays import Ints
-from mapqc_gate.engine.cell_scores import REASONS, CellScores, cell_scores, z_by_sample
+from mapqc_gate.engine.cell_scores import REASONS, CellScores, z_table
 from mapqc_gate.engine.method import STATUS_LABELS, Design, Neighborhood
 from mapqc_gate.models.mapping import Mapping
 from mapqc_gate.models.policy import Metric, Scoring
@@ -76,11 +76,12 @@ def score(
     names = samples["name"].where(
         ~samples["name"].duplicated(keep=False), samples["name"] + " (" + samples["dataset"] + ")"
     )
-    z = [z_by_sample(neighborhood, scorer.design) for neighborhood in neighborhoods]
+    scores = CellScores(scorer.design)
+    scores.add(neighborhoods)
     return Scores(
-        cells=cell_table(cell_scores(neighborhoods, scorer.design), mapping.names),
+        cells=cell_table(scores, mapping.names),
         neighborhoods=table,
-        z_scores=pd.DataFrame(np.array(z), table.index, pd.Index(names, name="sample")),
+        z_scores=pd.DataFrame(z_table(neighborhoods, scorer.design), table.index, pd.Index(names, name="sample")),
     )
 
 

@@ -20,7 +20,7 @@ def tables(measuring: Measuring) -> Tables:
     cells = _cells(measuring)
     neighborhoods = neighborhood_table(survey.neighborhoods, survey.scorer.design, mapping.names)
     neighborhoods.insert(1, "cell_type", measuring.grouping.group[[each.center for each in survey.neighborhoods]])
-    z = np.array([survey.z(each) for each in survey.neighborhoods])
+    z = survey.z(survey.neighborhoods)
     row, sample = np.nonzero(~np.isnan(z))
     names = pd.Categorical(mapping.query.samples["name"])
     z_scores = pd.DataFrame({"neighborhood": row, "sample": names[sample], "z": z[row, sample]})

@@ -1,55 +1,33 @@
-"""From distances between samples to z-scores against the reference's own spread."""
+"""From distances between samples to z-scores against the reference's own spread, for many neighborhoods at once."""
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, squared_norms
-from mapqc_gate.engine.distances import mean_distances
-
-_FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
-_ZERO = 1e-7
+from mapqc_gate.engine.arrays import Bools, Floats, ratio
 
 
-def z_scores(
-    cells: Floats, center: Floats, sizes: Ints, dataset: Ints, references: int, *, energy: bool, fence: float
-) -> Floats | None:
-    """Each sample's z-score, or None where the reference gives no baseline. Samples are as for `mean_distances`."""
-    partners = dataset[:, None] != dataset[:references]
-    for dtype in (np.float32, np.float64):
-        local = np.subtract(cells, center, dtype=dtype)
-        means = mean_distances(local, sizes, references)
-        within = means.diagonal()
-        between = means[:, :references]
-        if energy:
-            between = 2 * between - within[:, None] - within[:references]
-        deviations, spread = _standardize(between, partners, fence)
-        if dtype is np.float32:
-            if spread * within.min() > _FLOAT32_IS_ENOUGH * squared_norms(local).max():
-                break
-        elif not spread > _ZERO * means[:references, :references].max():
-            return None
-    return deviations / spread
+def standardize(distances: Floats, partners: Bools, is_reference: Bools, fence: float) -> tuple[Floats, Floats]:
+    """Each sample's distance to the reference less the baseline's mean, and the baseline's standard deviation.
+
+    Axes are reference partner, sample and neighborhood, with the reference samples first among the samples.
+    """
+    own = slice(len(distances))
+    to_reference = np.where(is_reference, _mean(distances, partners), np.nan)[own]
+    low, high = (_quantile(np.sort(to_reference, axis=0), quantile) for quantile in (0.25, 0.75))
+    inliers = (to_reference >= low - fence * (high - low)) & (to_reference <= high + fence * (high - low))
+    to_reference = _mean(distances, partners & inliers[:, None])
+    baseline = inliers & ~np.isnan(to_reference[own])
+    deviations = to_reference - _mean(to_reference[own], baseline)
+    count = baseline.sum(axis=0)
+    return deviations, np.sqrt(_mean(deviations[own] ** 2, baseline) * ratio(count, count - 1))
 
 
-def _standardize(between: Floats, partners: np.ndarray, fence: float) -> tuple[Floats, float]:
-    """Each sample's distance to the reference less the baseline's mean, and the baseline's standard deviation."""
-    references = partners.shape[1]
-    distance = _mean_over(between, partners)
-    own = np.sort(distance[:references])
-    own = own[~np.isnan(own)]
-    if len(own) < 2:
-        return distance, 0.0
-    low, high = np.interp([(len(own) - 1) / 4, (len(own) - 1) * 3 / 4], np.arange(len(own)), own)
-    low, high = low - fence * (high - low), high + fence * (high - low)
-    if own[0] < low or own[-1] > high:
-        inliers = (distance[:references] >= low) & (distance[:references] <= high)
-        distance = _mean_over(between, partners & inliers)
-        own = distance[:references][inliers & ~np.isnan(distance[:references])]
-        if len(own) < 2:
-            return distance, 0.0
-    mean = own.sum() / len(own)
-    return distance - mean, float((own - mean) @ (own - mean) / (len(own) - 1)) ** 0.5
+def _mean(values: Floats, chosen: Bools) -> Floats:
+    # A running sum rounds alike however much padding follows, so no result depends on the rest of its batch.
+    return ratio(np.where(chosen, values, 0).cumsum(axis=0)[-1], chosen.sum(axis=0))
 
 
-def _mean_over(between: Floats, partners: np.ndarray) -> Floats:
-    counts = partners.sum(axis=1)
-    return np.asarray((between * partners).sum(axis=1) / np.where(counts, counts, np.nan))
+def _quantile(ordered: Floats, quantile: float) -> Floats:
+    """Of each column, whose NaNs come last. `np.nanquantile` would work through them one by one."""
+    place = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0) * quantile
+    below, above = (ordered[end.astype(int), np.arange(len(place))] for end in (np.floor(place), np.ceil(place)))
+    return np.asarray(below + (above - below) * (place % 1))

@@ -9,7 +9,7 @@ from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Floats, Ints, evenly, slices, squared_norms
 from mapqc_gate.engine.parallel import map_threads
 
-_CELLS_A_BLOCK = 4096
+_CELLS_A_BLOCK = 2048
 _MOST_BLOCKS = 48
 _TILE = 1 << 17  # float32 values that stay in a core's cache
 _EPSILON = float(np.finfo(np.float32).eps)
@@ -41,12 +41,11 @@ class Block:
         start = int(firsts[needed[0]])
         width = max(256, _TILE // len(needed))
         offsets, bars, firsts = offsets[needed], bars[needed, None].astype(np.float32), firsts[needed]
-        halves = self.radii**2 / 2
         found = []
         for left in range(start, len(self.rows), width):
             active = np.searchsorted(firsts, left + width)
             closeness = offsets[:active] @ self.cells[left : left + width].T
-            closeness -= halves[left : left + width]
+            closeness -= self.radii[left : left + width] ** 2 / 2
             point, cell = np.divmod(np.flatnonzero(closeness >= bars[:active]), closeness.shape[1])
             found.append((needed[point], cell + left))
         point, cell = map(np.concatenate, zip(*found, strict=True))
@@ -58,18 +57,22 @@ class Block:
 
 def split(embedding: Floats, threads: int | None) -> list[Block]:
     count = min(_MOST_BLOCKS, len(embedding) // _CELLS_A_BLOCK + 1)
-    pivots = kmeans.fit(embedding[evenly(len(embedding), 64 * count)], count, steps=3)
-    homes = np.concatenate(
-        map_threads(
-            lambda part: kmeans.assign(embedding[part], pivots).astype(np.uint8), slices(len(embedding), 8192), threads
-        )
-    )
-    groups = np.split(np.argsort(homes, kind="stable").astype(np.int32), np.cumsum(np.bincount(homes))[:-1])
+    pivots = kmeans.fit(embedding[evenly(len(embedding), 64 * count)], count, steps=2)
+    homes, radii = np.empty(len(embedding), np.uint8), np.empty(len(embedding), np.float32)
+
+    def place(part: slice) -> None:
+        homes[part] = kmeans.assign(embedding[part], pivots)
+        offsets = pivots.take(homes[part], axis=0)
+        offsets -= embedding[part]
+        radii[part] = np.sqrt(squared_norms(offsets))
+
+    map_threads(place, slices(len(embedding), 2 * _TILE // embedding.shape[1] + 1), threads)
+    by_home, sizes = np.argsort(homes, kind="stable").astype(np.int32), np.bincount(homes)
+    cells, ends = np.empty_like(embedding), np.cumsum(sizes)
 
     def gather(home: int) -> Block:
-        cells = embedding.take(groups[home], axis=0)
-        radii = np.sqrt(squared_norms(cells - pivots[home]))
-        order = np.argsort(radii)
-        return Block(pivots[home], cells.take(order, axis=0), groups[home][order], radii[order])
+        span = slice(ends[home] - sizes[home], ends[home])
+        rows = by_home[span][np.argsort(radii.take(by_home[span]))]
+        return Block(pivots[home], embedding.take(rows, axis=0, out=cells[span], mode="clip"), rows, radii.take(rows))
 
-    return map_threads(gather, [home for home, rows in enumerate(groups) if len(rows)], threads)
+    return map_threads(gather, np.flatnonzero(sizes).tolist(), threads)

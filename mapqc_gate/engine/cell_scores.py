@@ -1,11 +1,10 @@
 """The published score of each query cell, or the reason that it has none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, ratio
+from mapqc_gate.engine.arrays import Floats, Ints, ratio, slices
 from mapqc_gate.engine.method import Design, Neighborhood, Status
 
 REASONS = ("stranded", "no baseline", "sample too thin", "not sampled")
@@ -13,37 +12,44 @@ STRANDED, NO_BASELINE, TOO_THIN, NOT_SAMPLED = range(len(REASONS))
 SCORED = -1
 
 
-@dataclass(frozen=True)
 class CellScores:
-    score: Floats
-    neighborhoods: Ints
-    reason: Ints
-    """A place in `REASONS`, or `SCORED`."""
+    def __init__(self, design: Design) -> None:
+        self._design, self._sample = design, design.sample[design.reference_cells :]
+        self._total = np.zeros(len(self._sample))
+        self.neighborhoods: Ints = np.zeros(len(self._sample), np.int32)
+        self.reason: Ints = np.full(len(self._sample), NOT_SAMPLED, np.int8)
+        """A place in `REASONS`, or `SCORED`."""
+
+    @property
+    def score(self) -> Floats:
+        return ratio(self._total, self.neighborhoods)
+
+    def add(self, neighborhoods: Sequence[Neighborhood]) -> None:
+        for part in slices(len(neighborhoods), 128):
+            z = z_table(neighborhoods[part], self._design)
+            why = np.full(z.shape, TOO_THIN, np.int8)
+            for row, each in zip(why, neighborhoods[part], strict=True):
+                row[each.samples] = NO_BASELINE
+                if each.status not in (Status.PASS, Status.NO_QUERY):
+                    row[:] = STRANDED if each.status.lacks_reference else NO_BASELINE
+            why[~np.isnan(z)] = SCORED
+            cell, entry = memberships(neighborhoods[part], self._sample, z.shape[1])
+            reason = why.take(entry)
+            np.minimum.at(self.reason, cell, reason)
+            self._total += np.bincount(cell, np.nan_to_num(z).take(entry), len(self._sample))
+            self.neighborhoods += np.bincount(cell[reason == SCORED], minlength=len(self._sample))
 
 
-def z_by_sample(neighborhood: Neighborhood, design: Design) -> Floats:
-    z = np.full(len(design.dataset), np.nan)
-    z[neighborhood.samples] = neighborhood.z
+def z_table(neighborhoods: Sequence[Neighborhood], design: Design) -> Floats:
+    """Neighborhood x sample."""
+    z = np.full((len(neighborhoods), len(design.dataset)), np.nan)
+    for row, each in zip(z, neighborhoods, strict=True):
+        row[each.samples] = each.z
     return z
 
 
-def cell_scores(neighborhoods: Sequence[Neighborhood], design: Design) -> CellScores:
-    sample = design.sample[design.reference_cells :]
-    total, count = np.zeros(len(sample)), np.zeros(len(sample), np.int32)
-    reason = np.full(len(sample), NOT_SAMPLED, np.int8)
-    for neighborhood in neighborhoods:
-        cells = neighborhood.cells.astype(np.intp)
-        if neighborhood.status is Status.PASS:
-            z = z_by_sample(neighborhood, design)[sample[cells]]
-            scored = ~np.isnan(z)
-            total[cells[scored]] += z[scored]
-            count[cells[scored]] += 1
-            cells = cells[~scored]
-            why = np.where(np.isin(sample[cells], neighborhood.samples, kind="table"), NO_BASELINE, TOO_THIN)
-        elif neighborhood.status.lacks_reference:
-            why = np.array(STRANDED)
-        else:
-            why = np.array(NO_BASELINE if neighborhood.status is Status.NO_BASELINE else TOO_THIN)
-        reason[cells] = np.minimum(reason[cells], why)
-    reason[count > 0] = SCORED
-    return CellScores(ratio(total, count), count, reason)
+def memberships(neighborhoods: Sequence[Neighborhood], sample: Ints, samples: int) -> tuple[Ints, Ints]:
+    """Every query cell of every neighborhood, and its place in a flattened neighborhood x sample table."""
+    cell = np.concatenate([each.cells for each in neighborhoods], dtype=np.intp)
+    rows = np.repeat(np.arange(len(neighborhoods)) * samples, [len(each.cells) for each in neighborhoods])
+    return cell, rows + sample.take(cell)

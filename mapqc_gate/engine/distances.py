@@ -4,40 +4,54 @@ import numpy as np
 
 from mapqc_gate.engine.arrays import Floats, Ints, squared_norms
 
-_TILE = 1 << 16
-_FEWEST_ROWS = 64
+_TILE = 1 << 17
+_FEWEST_ROWS = 48
+_MOST_ROWS = 192
 
 
-def mean_distances(cells: Floats, sizes: Ints, references: int) -> Floats:
-    """Mean distance between two different cells, for each pair of samples.
+def factors(cells: Floats) -> tuple[Floats, Floats]:
+    """Two arrays such that `left @ right.T` holds squared distances. The cells must lie near the origin."""
+    left = np.ones((len(cells), cells.shape[1] + 2), cells.dtype)
+    right = left.copy()
+    left[:, :-2] = cells
+    np.multiply(cells, -2, out=right[:, :-2])
+    left[:, -2] = right[:, -1] = squared_norms(cells)
+    return left, right
 
-    `cells` is sorted by sample, the `references` reference samples first, and lies near the origin. Entries for two
-    different query samples are not computed.
+
+def distance_sums(left: Floats, right: Floats, sizes: Ints, references: int) -> tuple[Floats, Floats]:
+    """Distances summed over ordered pairs of cells: each reference sample with every sample, and each with itself.
+
+    The cells are sorted by sample, the `references` reference samples first.
     """
-    total, dimensions = cells.shape
-    left = np.ones((total, dimensions + 2), cells.dtype)
-    left[:, :dimensions], left[:, dimensions] = cells, squared_norms(cells)
-    right = np.ones((total, dimensions + 2), cells.dtype)
-    right[:, :dimensions], right[:, dimensions + 1] = -2 * cells, left[:, dimensions]
+    ends = sizes.cumsum()
+    starts = ends - sizes
+    member = (np.arange(references)[:, None] == np.arange(references).repeat(sizes[:references])).astype(left.dtype)
+    by_cell = _upper_half(left[: member.shape[1]], right, member)
+    between = np.add.reduceat(by_cell, starts, axis=1, dtype=np.float64)
+    between[:, :references] += between[:, :references].T
+    within = np.empty(len(sizes))
+    within[:references] = between.diagonal()
+    for sample in range(references, len(sizes)):
+        own = slice(starts[sample], ends[sample])
+        everyone = np.ones((1, sizes[sample]), left.dtype)
+        within[sample] = 2 * _upper_half(left[own], right[own], everyone).sum(dtype=np.float64)
+    return between, within
 
-    samples = np.arange(len(sizes))
-    owner, ends = np.repeat(samples, sizes), np.cumsum(sizes)
-    reference_cells = int(ends[references - 1])
-    # Each tile of rows meets only the columns from its own onwards: the other half is its mirror image.
-    partial = np.zeros((len(sizes), total), cells.dtype)
+
+def _upper_half(left: Floats, right: Floats, member: Floats) -> Floats:
+    """`member @ distances`, where `right` starts with `left`'s cells and each pair of those counts once in all."""
+    sums = np.zeros((len(member), len(right)), left.dtype)
     top = 0
-    while top < total:
-        stop = total if top < reference_cells else int(ends[owner[top]])
-        bottom = min(top + max(_FEWEST_ROWS, _TILE // (stop - top)), total if total**2 <= _TILE else stop)
-        if top < reference_cells and total**2 > _TILE:
-            bottom = min(bottom, reference_cells)
-        tile = left[top:bottom] @ right[top:stop].T
+    while top < len(left):
+        columns = len(right) - top
+        bottom = min(top + min(max(_TILE // columns, _FEWEST_ROWS), _MOST_ROWS), len(left))
+        tile = left[top:bottom] @ right[top:].T
         np.sqrt(np.abs(tile, out=tile), out=tile)
-        tile.ravel()[:: stop - top + 1] = 0
-        present = slice(owner[top], owner[bottom - 1] + 1)
-        by_sample = (owner[top:bottom] == samples[present, None]).astype(cells.dtype) @ tile
-        by_sample[:, : bottom - top] /= 2
-        partial[present, top:stop] += by_sample
+        tile.ravel()[:: columns + 1] = 0
+        first, last = member[:, top].argmax(), member[:, bottom - 1].argmax() + 1
+        summed = member[first:last, top:bottom] @ tile
+        summed[:, : bottom - top] /= 2  # the tile's own square holds each pair twice
+        sums[first:last, top:] += summed
         top = bottom
-    sums = np.add.reduceat(partial, ends - sizes, axis=1, dtype=np.float64)
-    return np.asarray((sums + sums.T) / (sizes[:, None] * sizes - np.diag(sizes)))
+    return sums

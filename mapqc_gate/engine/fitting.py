@@ -9,6 +9,7 @@ PAPER_K_MIN = 500
 PAPER_K_MAX = 5000
 LARGEST_K = 200_000
 HEADROOM = 2
+"""A sample can expect this many times the cells that it needs."""
 _BASELINE_SAMPLES = 3
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mapqc_gate.engine import kmeans
-from mapqc_gate.engine.arrays import Floats, Ints, evenly, slices
+from mapqc_gate.engine.arrays import Floats, Ints, evenly
 from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
 
@@ -41,7 +41,7 @@ def cluster(sampled: Floats, query: Floats) -> Ints:
     """k-means on `sampled` cells of the query, numbered from the largest cluster down."""
     count = int(np.clip(len(query) // _CELLS_A_CLUSTER, 4, _CLUSTERS))
     means = kmeans.fit(sampled.astype(np.float64), count, steps=25)
-    nearest = np.concatenate([kmeans.assign(query[part], means) for part in slices(len(query), 8192)])
+    nearest = kmeans.assign(query, means)
     return np.asarray(np.argsort(np.argsort(-np.bincount(nearest), kind="stable"))[nearest])
 
 

@@ -19,6 +19,7 @@ class Index:
         self.threads = threads
         self._parts = [np.ascontiguousarray(embedding, np.float32)]
         self._blocks = blocks.split(self._parts[0], threads)
+        self._pivots = np.array([block.pivot for block in self._blocks])
         self._tiebreak = np.zeros(len(embedding), np.int8) if tiebreak is None else tiebreak
         self._probes: dict[int, tuple[Floats, Floats]] = {}
 
@@ -30,6 +31,7 @@ class Index:
         joint = copy(self)
         joint._parts = other._parts + self._parts
         joint._blocks = other._blocks + [replace(block, rows=block.rows + len(other)) for block in self._blocks]
+        joint._pivots = np.concatenate([other._pivots, self._pivots])
         joint._tiebreak = np.concatenate([other._tiebreak, self._tiebreak])
         joint._probes = {}
         return joint
@@ -44,10 +46,9 @@ class Index:
 
     def batches(self, points: Floats, k: int) -> list[Ints]:
         """The points in batches that lie close together, since those share their reading of blocks."""
-        pivots = np.array([block.pivot for block in self._blocks])
-        homes = np.concatenate([kmeans.assign(points[part], pivots) for part in slices(len(points), 8192)])
-        order = np.argsort(homes, kind="stable")
-        return [order[part] for part in slices(len(points), int(np.clip(_RANKS_AT_ONCE // k, 8, 512)))]
+        order = np.argsort(kmeans.assign(points, self._pivots), kind="stable")
+        size = min(_RANKS_AT_ONCE // k, len(points) // 8 + 1)  # enough batches to keep the threads busy
+        return [order[part] for part in slices(len(points), int(np.clip(size, 4, 512)))]
 
     def nearest(self, points: Floats, k: int) -> tuple[Ints, Floats]:
         """The rows of the `k` cells nearest to each point (all, if there are fewer), nearest first, and how far."""
@@ -64,7 +65,7 @@ class Index:
     def rank(self, points: Floats, k: int, aim: int | None = None) -> tuple[Ints, Floats]:
         """`nearest` for one batch. It guesses a reach that holds `aim` cells, and looks further where that fails."""
         reach = self._reach(points, aim or k)
-        found = [hits for block in self._blocks for hits in block.within(points, reach * (1 + 1e-4))]
+        found = [hits for block in self._near(points, reach) for hits in block.within(points, reach * (1 + 1e-4))]
         nothing = (np.empty(0, np.intp), np.empty(0, np.int32), np.empty(0, np.float32))
         point, rows, squares = map(np.concatenate, zip(nothing, *found, strict=True))
         short = np.bincount(point[squares <= (reach**2)[point]], minlength=len(points)) < k
@@ -76,6 +77,13 @@ class Index:
         if short.any():
             nearest[short], distances[short] = self.rank(points[short], k, 3 * (aim or k))
         return nearest, distances
+
+    def _near(self, points: Floats, reach: Floats) -> list[blocks.Block]:
+        """The blocks that any of the points might reach."""
+        pivots, exact = self._pivots.astype(np.float64) - points[0], points.astype(np.float64) - points[0]
+        gaps = np.sqrt(np.abs(squared_norms(exact)[:, None] - 2 * exact @ pivots.T + squared_norms(pivots)))
+        nearest = (gaps * 0.999 - reach[:, None]).min(axis=0)
+        return [block for block, gap in zip(self._blocks, nearest, strict=True) if gap <= block.radii[-1]]
 
     def _reach(self, points: Floats, k: int) -> Floats:
         """A distance that is very likely to hold `k` cells, from a sample of the cells."""

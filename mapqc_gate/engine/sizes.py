@@ -17,6 +17,10 @@ def grow(rank: Ints, margin: float) -> Ints:
     return np.asarray(np.ceil(rank + rank * margin), np.int64)  # rank * (1 + margin) would round differently
 
 
+def largest(sizing: Sizing) -> int:
+    return max(sizing.k_min, int(grow(np.array(horizon(sizing)), sizing.margin)))
+
+
 def choose(by_sample: Ints, counts: Ints, design: Design, sizing: Sizing) -> tuple[Ints, Ints]:
     """Each neighborhood's status and size.
 

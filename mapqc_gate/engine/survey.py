@@ -7,7 +7,7 @@ import numpy as np
 
 from mapqc_gate.engine import centers
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.engine.cell_scores import z_by_sample
+from mapqc_gate.engine.cell_scores import CellScores, z_table
 from mapqc_gate.engine.fitting import LARGEST_K
 from mapqc_gate.engine.method import Neighborhood, Sizing, Status
 from mapqc_gate.engine.scorer import Scorer
@@ -34,14 +34,14 @@ class Survey:
     def __post_init__(self) -> None:
         design = self.scorer.design
         self.sample: Ints = (design.sample[design.reference_cells :] - design.reference_samples).astype(np.intp)
-        self.coverage: Ints = np.zeros(len(self.sample), np.int32)
+        self.scores = CellScores(design)
         self.chance: Floats = np.zeros(len(self.sample))
         """Each cell's chance, over all rounds, of having become a center."""
         self.drawn: Bools = np.zeros(len(self.sample), bool)
 
     def add(self, count: int, weights: Floats, tick: Callable[[], None]) -> None:
         """Draw `count` more centers by these weights, favoring cells that few neighborhoods hold so far."""
-        weights = weights / np.sqrt(1 + self.coverage)
+        weights = weights / np.sqrt(1 + self.scores.neighborhoods)
         chance = centers.chances(np.where(self.drawn, 0, weights), count)
         new = centers.draw(chance, self.order, self.rng)
         # A cell drawn earlier is given the chance of one like it that was still free.
@@ -52,15 +52,13 @@ class Survey:
 
         found = self._score(new, lambda sizing: sizing, tick)
         self.neighborhoods += found
-        for each in found:
-            self.coverage[each.cells[~np.isnan(self.z(each)[self.sample[each.cells]])]] += 1
-        self._look_again(
-            [each for each in found if each.status.lacks_reference and not self.coverage[each.cells].all()]
-        )
+        self.scores.add(found)
+        scored = self.scores.neighborhoods
+        self._look_again([each for each in found if each.status.lacks_reference and not scored[each.cells].all()])
 
-    def z(self, neighborhood: Neighborhood) -> Floats:
-        """The z-score of each query sample."""
-        return z_by_sample(neighborhood, self.scorer.design)[self.scorer.design.reference_samples :]
+    def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
+        """Neighborhood x query sample."""
+        return z_table(neighborhoods, self.scorer.design)[:, self.scorer.design.reference_samples :]
 
     def _look_again(self, dropped: list[Neighborhood]) -> None:
         def widen(sizing: Sizing) -> Sizing:

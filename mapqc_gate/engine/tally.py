@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
+from mapqc_gate.engine.cell_scores import memberships
 from mapqc_gate.engine.method import Neighborhood
 from mapqc_gate.engine.survey import Survey
 
@@ -29,7 +31,7 @@ class Tally:
 
 def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], Floats]) -> Tally:
     """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
-    cells, shape = len(group), (len(survey.sizings), int(group.max()) + 1)
+    shape = len(survey.sizings), int(group.max()) + 1
     stratum = survey.sample * shape[1] + group
     folds = [survey.neighborhoods[fold::FOLDS] for fold in range(FOLDS)]
     firsts = [_sums(fold, survey, marks) for fold in folds]
@@ -37,10 +39,10 @@ def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], 
         [survey.second_looks[each.center] for each in fold if each.center in survey.second_looks] for fold in folds
     ]
     seconds = [_sums(fold, survey, marks) for fold in looks]
-    first, second = sum(firsts), sum(seconds)
+    first, second = reduce(np.add, firsts), reduce(np.add, seconds)
 
     def by_stratum(values: Floats) -> Floats:
-        return np.bincount(stratum, values, shape[0] * shape[1]).reshape(shape)
+        return np.asarray(np.bincount(stratum, values, shape[0] * shape[1]), float).reshape(shape)
 
     weights, marked = [], []
     for replicate in range(FOLDS + 1):
@@ -62,19 +64,18 @@ def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], 
 
 def _sums(neighborhoods: Sequence[Neighborhood], survey: Survey, marks: Callable[[Floats], Floats]) -> Floats:
     """For each cell: how many of these judge it, whether its own does, their weight, and their weight by mark."""
-    z = np.array([survey.z(each) for each in neighborhoods]).reshape(-1, len(survey.sizings))
+    z = survey.z(neighborhoods)
     marked = marks(z)
     sums = np.zeros((3 + len(marked), len(survey.sample)))
     if not neighborhoods:
         return sums
     center = np.array([each.center for each in neighborhoods])
-    cell = np.concatenate([each.cells for each in neighborhoods], dtype=np.intp)
-    entry = np.repeat(np.arange(len(center)) * z.shape[1], [len(each.cells) for each in neighborhoods])
-    entry += survey.sample[cell]
+    cell, entry = memberships(neighborhoods, survey.sample, z.shape[1])
     judged = ~np.isnan(z)
     # A neighborhood has one vote, shared among its cells, so that the most local ones count most.
     weight = judged / (survey.chance[center] * [each.k or 1 for each in neighborhoods])[:, None]
-    for row, values in zip((0, *range(2, len(sums))), (judged, weight, *(weight * marked)), strict=True):
-        sums[row] = np.bincount(cell, values.ravel()[entry], len(survey.sample))
+    sums[0], sums[2] = (np.bincount(cell, values.take(entry), len(survey.sample)) for values in (judged, weight))
+    few = np.flatnonzero(marked.any(axis=0).take(entry))
+    sums[3:] = [np.bincount(cell[few], (weight * mark).take(entry[few]), len(survey.sample)) for mark in marked]
     sums[1, center] = judged[np.arange(len(center)), survey.sample[center]]
     return sums

@@ -1,0 +1,66 @@
+"""The z-scores of the samples in a batch of neighborhoods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapqc_gate.engine.arrays import Floats, Ints, ratio
+from mapqc_gate.engine.baseline import standardize
+from mapqc_gate.engine.distances import distance_sums, factors
+from mapqc_gate.engine.method import Design
+
+_FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
+_ZERO = 1e-7
+
+
+@dataclass(frozen=True)
+class Members:
+    """The cells that are measured in each of several neighborhoods."""
+
+    coordinates: Floats
+    """Sorted by neighborhood, and then by sample."""
+    counts: Ints
+    """Neighborhood x sample."""
+    centers: Floats
+
+
+def z_scores(members: Members, design: Design, *, energy: bool, fence: float) -> Floats:
+    """Neighborhood x sample. NaN for a sample without partners, and for all where there is no baseline."""
+    z, imprecise = _measure(members, design, np.float32, energy, fence)
+    if imprecise.any():
+        cells = np.repeat(imprecise, members.counts.sum(axis=1))
+        again = Members(members.coordinates[cells], members.counts[imprecise], members.centers[imprecise])
+        z[imprecise], _ = _measure(again, design, np.float64, energy, fence)
+    return z
+
+
+def _measure(members: Members, design: Design, dtype: type, energy: bool, fence: float) -> tuple[Floats, np.ndarray]:
+    counts, present = members.counts, members.counts > 0
+    cells, taking_part = counts.sum(axis=1), present.sum(axis=1)
+    references = present[:, : design.reference_samples].sum(axis=1)
+    left, right = factors(np.subtract(members.coordinates, members.centers.repeat(cells, axis=0), dtype=dtype))
+
+    # From here on a neighborhood's samples are numbered from 0, and it has the last axis.
+    sample = np.argsort(~present, axis=1, kind="stable")[:, : taking_part.max()].T
+    sizes = counts[np.arange(len(counts)), sample]
+    between, within = np.zeros((references.max(), *sizes.shape)), np.zeros(sizes.shape)
+    starts = cells.cumsum() - cells
+    layout: Sequence[list[int]] = np.transpose([starts, starts + cells, taking_part, references]).tolist()
+    for each, (start, end, used, own) in enumerate(layout):
+        between[:own, :used, each], within[:used, each] = distance_sums(
+            left[start:end], right[start:end], sizes[:used, each], own
+        )
+
+    first = slice(len(between))
+    means, within = ratio(between, sizes[first, None] * sizes), ratio(within, sizes * (sizes - 1))
+    is_reference, dataset = (sample < design.reference_samples) & (sizes > 0), design.dataset[sample]
+    partners = is_reference[first, None] & (sizes > 0) & (dataset[first, None] != dataset)
+    distances = 2 * means - within[first, None] - within if energy else means
+    deviations, spread = standardize(distances, partners, is_reference, fence)
+
+    scale = np.where(partners & is_reference, means, 0).max(axis=(0, 1))
+    z = np.full(counts.shape, np.nan)
+    z[np.arange(len(counts)), sample] = deviations / np.where(spread > _ZERO * scale, spread, np.nan)
+    extent = np.maximum.reduceat(right[:, -1], starts)
+    return z, ~(spread * np.nanmin(within, axis=0) > _FLOAT32_IS_ENOUGH * extent)
