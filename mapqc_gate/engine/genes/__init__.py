@@ -1,0 +1,1 @@
+"""What sets distant cells apart in expression, from passes over its tiles."""
