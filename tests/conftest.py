@@ -8,7 +8,10 @@ import anndata
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mapqc_gate.api.demo import fetch_lung
 from mapqc_gate.cli import main
+from mapqc_gate.io.download import DownloadError
+from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.simulate import Scenario
 
 pytest_plugins = ["pytester"]
@@ -55,9 +58,10 @@ def _forbid_skip(report):
 
 @pytest.fixture(scope="session")
 def lung_path():
-    path = Path(os.environ.get("MAPQC_GATE_DATA", "")) / "mapped_q_and_r.h5ad"
-    need(path.is_file(), "MAPQC_GATE_DATA names no folder that holds the lung data")
-    return path
+    try:
+        return fetch_lung()
+    except (DownloadError, InvalidInput) as error:
+        need(False, f"no lung data; MAPQC_GATE_DATA may name a folder that holds it ({error})")
 
 
 @pytest.fixture(scope="session")

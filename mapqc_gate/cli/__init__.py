@@ -8,7 +8,9 @@ import sys
 import traceback
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from io import TextIOWrapper
 
 from mapqc_gate import __version__
 from mapqc_gate.cli.options import UsageError
@@ -37,16 +39,19 @@ exit codes:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. 0 and 1 are verdicts, so no failure may end in either."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a tick that the terminal's encoding lacks must not cost the verdict
     try:
         return _run(sys.argv[1:] if argv is None else argv)
     except UsageError as error:
-        print(f"mapqc-gate: error: {error}", file=sys.stderr)
+        say("error", error)
         return WRONG_USAGE
     except KeyboardInterrupt:
         print("mapqc-gate: interrupted", file=sys.stderr)
         return INTERRUPTED
     except BaseException as error:  # libraries raise SystemExit(1) on a closed pipe, among others
-        _describe(error)
+        with suppress(OSError):
+            _describe(error)
         return CRASHED
 
 
@@ -82,6 +87,17 @@ def _parse(argv: Sequence[str]) -> Namespace:
 def _describe(error: BaseException) -> None:
     if os.environ.get("MAPQC_GATE_DEBUG"):
         traceback.print_exception(error)
-    cause = " ".join(f"{type(error).__name__}: {error}".split())
-    print(f"mapqc-gate: failed: {cause[:500]}", file=sys.stderr)
+    say("failed", f"{type(error).__name__}: {error}"[:500])
     print("This is not a verdict on the data. Set MAPQC_GATE_DEBUG=1 to see where it happened.", file=sys.stderr)
+
+
+def say(kind: str, message: object) -> None:
+    """One line on standard error. The message may hold users' text."""
+    try:
+        from mapqc_gate.report.text import plain
+    except ImportError:  # a broken install must still end with its own exit code
+        line = ascii(str(message))
+    else:
+        line = plain(message)
+    with suppress(OSError):
+        print(f"mapqc-gate: {kind}: {line}", file=sys.stderr)

@@ -1,0 +1,99 @@
+"""From the command line's inputs to the submissions to judge, each with a result folder of its own."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mapqc_gate.api import names
+from mapqc_gate.api.request import is_manifest, submission_name
+from mapqc_gate.cli.options import UsageError
+from mapqc_gate.io.addresses import is_address
+from mapqc_gate.io.documents import read_manifest, read_policy
+from mapqc_gate.io.paths import locate, real
+from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.report import folder as files
+
+_WRITTEN = (files.RECORD, files.HTML, files.PDF, files.MARKDOWN, files.MULTIQC, files.BRANDING, files.INDEX)
+
+
+@dataclass(frozen=True)
+class Job:
+    data: str
+    name: str
+    folder: Path
+    namesakes: Sequence[str] = ()
+    """The other manifests of its name, with which it would share its waivers."""
+
+
+def is_folder_of_manifests(data: str) -> bool:
+    return Path(data).is_dir() and not any(Path(data, mark).exists() for mark in ("zarr.json", ".zgroup"))
+
+
+def expand(inputs: Iterable[str]) -> list[str]:
+    """Each input once, with the manifests under a folder in the folder's place."""
+    found = [each for data in inputs for each in (_manifests(data) if is_folder_of_manifests(data) else [data])]
+    return list({(real(Path(data).parent), Path(data).name): data for data in found}.values())
+
+
+def _manifests(top: str) -> list[str]:
+    def fail(error: OSError) -> None:  # by default a folder that cannot be listed is passed over, with its manifests
+        raise error
+
+    found: list[str] = []
+    for folder, subfolders, file_names in os.walk(top, onerror=fail):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".") and not name.endswith(".zarr")]
+        found += [str(Path(folder, name)) for name in file_names if names.is_manifest(name) and name[:2] != "._"]
+    if not found:
+        raise UsageError(f"the folder {top} holds no *.mapqc.yaml. Name a data file, or a folder of manifests.")
+    return sorted(found)
+
+
+def plan(inputs: Sequence[str], out: Path) -> list[Job]:
+    """Jobs for a run with an index. An input whose name recurs goes by its path, which no waiver for the name fits."""
+    uses = Counter(submission_name(data).casefold() for data in inputs)
+    shared = {data: Path(data).absolute() for data in inputs if uses[submission_name(data).casefold()] > 1}
+    top = os.path.commonpath(list(shared.values()) or [Path()])
+    paths = {data: path.relative_to(top).as_posix() for data, path in shared.items()}
+    manifests = [path for path in paths.values() if names.is_manifest(path)]
+    jobs = []
+    for data in inputs:
+        if path := paths.get(data):
+            namesakes = names.namesakes(path, manifests) if path in manifests else []
+            jobs.append(Job(data, path, out / names.folder_name(path, shared=True), namesakes))
+        else:
+            jobs.append(Job(data, submission_name(data), out / names.as_folder_name(submission_name(data))))
+    return jobs
+
+
+def files_read(inputs: Iterable[str | None], policy: str | None) -> list[Path]:
+    """These inputs and the policy, with the files that they name."""
+    paths = [Path(data) for data in (*inputs, policy) if data]
+    for path in list(paths):
+        with suppress(InvalidInput):  # judging it will say what is wrong
+            if policy and path == Path(policy):
+                source = read_policy(path).reference
+                named = [source.data, source.sample_sheet] if source else []
+            elif is_manifest(path):
+                submission = read_manifest(path).submission
+                named = [submission.data, submission.sample_sheet]
+            else:
+                continue
+            paths += [locate(name, path.parent, None) for name in named if name and not is_address(name)]
+    return paths
+
+
+def require_apart(folders: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse result folders whose files would take the place of an input, or land inside one."""
+    written = {*_WRITTEN, *files.TABLES.values()}
+    places = {place for path in inputs for place in (real(path), real(path.parent) / path.name)}
+    at_risk = {place.parent: place for place in places if place.name.lower() in written}
+    for folder in folders:
+        target = real(folder)
+        if obstacle := next((place for place in (target, *target.parents) if place.is_file()), None):
+            raise UsageError(f"--out needs a folder, and {obstacle} is a file.")
+        inside = (place for place in places if target.is_relative_to(place) and place.is_dir())
+        if clash := at_risk.get(target) or next(inside, None):
+            raise UsageError(f"results in {folder} would change the input {clash.name}. Give another --out.")

@@ -1,0 +1,110 @@
+"""`mapqc-gate check`: a verdict and a result folder for each input."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mapqc_gate.cli import CRASHED, options, say
+from mapqc_gate.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from mapqc_gate.api.result import Result
+    from mapqc_gate.cli.batch import Job
+
+Judge = Callable[..., "Result"]
+"""Called as `judge(prepared, threads=, progress=)`."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a data file, a manifest, or a folder of manifests")
+    options.add_policy_flags(parser)
+    options.add_output_flags(parser)
+    options.add_scoring_flags(parser)
+    options.add_data_flags(parser)
+
+
+def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | None] = ()) -> int:
+    """`also_read` are further inputs, which the results must not overwrite."""
+    from mapqc_gate.api.request import submission_name
+    from mapqc_gate.api.result import clear, save_index
+    from mapqc_gate.cli import batch
+    from mapqc_gate.report import terminal
+
+    try:
+        inputs = batch.expand(args.inputs)
+    except options.UsageError:
+        with suppress(options.UsageError):  # an earlier verdict must not outlive this run either
+            batch.require_apart([args.out], batch.files_read([args.reference, args.sample_sheet], args.policy))
+            clear(args.out)
+        raise
+    single = len(inputs) == 1 and inputs == args.inputs
+    jobs = [batch.Job(inputs[0], submission_name(inputs[0]), args.out)] if single else batch.plan(inputs, args.out)
+    folders = [args.out, *(job.folder for job in jobs)]
+    read = batch.files_read([*inputs, args.reference, args.sample_sheet, *also_read], args.policy)
+    batch.require_apart(folders, read)
+    for folder in folders:
+        clear(folder)
+    _mention_policy(inputs, args.policy)
+
+    results, codes = {}, []
+    for job in jobs:
+        with progress_bar(job.name) as progress:
+            result = _judge(job, args, judge, progress)
+            problem = _problem(result.save, job.folder, pdf=args.pdf)
+        terminal.show(result)
+        print(flush=True)
+        codes += [result.verdict.exit_code, _complain(problem)]
+        results[job.folder.name] = result
+    if not single:
+        codes.append(_complain(_problem(save_index, results, args.out)))
+        terminal.show_table(list(results.values()))
+    show_report(args.out / ("report.html" if single else "index.html"))
+    return max(codes)
+
+
+def show_report(path: Path) -> None:
+    from mapqc_gate.report.text import plain
+
+    print(f"Report: {plain(path)}", flush=True)
+
+
+def _judge(job: Job, args: Namespace, judge: Judge | None, progress: Callable[[int, int], None] | None) -> Result:
+    from mapqc_gate.api import checking
+    from mapqc_gate.api.inputs import prepare
+    from mapqc_gate.api.submissions import check_submission
+
+    if job.namesakes:
+        return check_submission(Path(job.data), args.policy and Path(args.policy), namesakes=job.namesakes)
+    prepared = prepare(job.data, reference=args.reference, policy=args.policy, seed=args.seed, **options.flags(args))
+    return (judge or checking.judge)(replace(prepared, name=job.name), threads=args.threads, progress=progress)
+
+
+def _problem(save: Callable[..., None], *arguments: object, **keywords: object) -> Exception | None:
+    """What kept a report from being drawn. The other files were written, so the run goes on."""
+    from mapqc_gate.report import ReportError
+
+    try:
+        save(*arguments, **keywords)
+    except ReportError as error:
+        return error
+    return None
+
+
+def _complain(problem: Exception | None) -> int:
+    if problem:
+        say("failed", problem)
+    return CRASHED if problem else 0
+
+
+def _mention_policy(inputs: Iterable[str], policy: str | None) -> None:
+    from mapqc_gate.api.names import is_manifest
+    from mapqc_gate.io.paths import POLICY_NAME
+
+    nearby = (folder / POLICY_NAME for data in inputs if is_manifest(data) for folder in Path(data).parents)
+    if policy is None and (path := next((path for path in nearby if path.is_file()), None)):
+        say("note", f"the built-in limits apply. To use the policy found nearby, add --policy {path}")

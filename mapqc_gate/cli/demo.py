@@ -1,0 +1,93 @@
+"""`mapqc-gate demo`: three simulated mappings with a known truth, or a real one."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mapqc_gate.cli import CRASHED, options, say
+from mapqc_gate.cli.check import show_report
+from mapqc_gate.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from mapqc_gate.api.result import Result
+
+_README = "README.txt"
+_ABOUT = "Written by `mapqc-gate demo`. Running it again replaces the data, manifests, policy and results here.\n"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--lung", action="store_true", help="download a real lung mapping and judge that instead")
+    options.add_output_flags(parser, default="mapqc-demo")
+
+
+def run(args: Namespace) -> int:
+    """Exit 0 when every verdict is the known truth. Any other verdict is the tool's failure, not the data's."""
+    _claim(args.out)
+    wrong = _lung(args.out / "lung", args.pdf) if args.lung else _simulated(args.out, args.pdf)
+    for result in wrong:
+        say("failed", f"{result.name} got the wrong verdict, {result.verdict}: {result.summary}")
+    return CRASHED if wrong else 0
+
+
+def _claim(folder: Path) -> None:
+    """The demo writes a policy and a reference, so it must never land on a consortium's own."""
+    readme = folder / _README
+    ours = readme.is_file() and readme.read_bytes() == _ABOUT.encode()
+    if not ours and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise options.UsageError(f"{folder} holds files that the demo did not write. Give --out a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    readme.write_bytes(_ABOUT.encode())
+
+
+def _simulated(folder: Path, pdf: bool) -> list[Result]:
+    from mapqc_gate.api.checking import check
+    from mapqc_gate.api.demo import LABS, SUBMISSIONS, write_demo
+    from mapqc_gate.api.result import save_index
+    from mapqc_gate.io.paths import POLICY_NAME
+    from mapqc_gate.models.submission import MANIFEST_ENDING
+    from mapqc_gate.report import terminal
+
+    print("Three labs have mapped healthy and diseased samples onto one simulated atlas.\n", flush=True)
+    with progress_bar("Simulating"):
+        write_demo(folder)
+    manifests = {name: folder / SUBMISSIONS / f"{name}{MANIFEST_ENDING}" for name in LABS}
+    results = []
+    for name, manifest in manifests.items():
+        with progress_bar(name) as progress:
+            results.append(check(manifest, policy=folder / POLICY_NAME, progress=progress))
+            results[-1].save(folder / "results" / name, pdf=pdf)
+    save_index(results, folder / "results")
+
+    terminal.show_table(results, notes=[f"truth: {lab.truth}" for lab in LABS.values()])
+    again = ["mapqc-gate", "check", str(manifests["lab-b"]), "--policy", str(folder / POLICY_NAME)]
+    print(f"\nTo see one in full:\n  {shlex.join(again)}\n")
+    show_report(folder / "results" / "index.html")
+    return [result for result in results if result.verdict != LABS[result.name].expected]
+
+
+def _lung(folder: Path, pdf: bool) -> list[Result]:
+    import shutil
+
+    from mapqc_gate.api.checking import check
+    from mapqc_gate.api.demo import LUNG_COLUMNS, fetch_lung
+    from mapqc_gate.api.result import clear
+    from mapqc_gate.io.atomic import write_atomically
+    from mapqc_gate.models.result import Verdict
+    from mapqc_gate.report import terminal
+
+    print("Fibrotic and healthy lung (Tsukui et al. 2020) mapped onto the Human Lung Cell Atlas")
+    print("(Sikkema et al. 2023). This is the tutorial data of mapqc, whose authors judge it good.\n", flush=True)
+    clear(folder)
+    data = folder / "mapped_q_and_r.h5ad"
+    with progress_bar("lung") as progress:
+        with write_atomically(data) as temporary:
+            shutil.copyfile(fetch_lung(), temporary)
+        result = check(data, **LUNG_COLUMNS, progress=progress)
+        result.save(folder, pdf=pdf)
+    terminal.show(result)
+    print()
+    show_report(folder / "report.html")
+    return [] if result.verdict is Verdict.PASS else [result]
