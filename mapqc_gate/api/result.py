@@ -81,13 +81,18 @@ class Result(Record):
 
         Raises `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
         """
-        from mapqc_gate.report import drawing
         from mapqc_gate.report import folder as files
+        from mapqc_gate.report.drawing import Drawing
 
-        reports, problem = drawing.draw(self.record, self._tables, self._branding, pdf=pdf)
-        files.write(Path(folder), self.record, self._tables, self._branding, reports)
-        if problem:
-            raise problem
+        drawing = Drawing()
+        drawing.add_result(self.record, self._tables, self._branding, pdf=pdf)
+        files.write(Path(folder), self.record, self._tables, self._branding, drawing.files)
+        drawing.raise_problems()
+
+    def _repr_html_(self) -> str:
+        from mapqc_gate.report.drawing import notebook
+
+        return notebook(self.record, self._tables, self._branding)
 
     def __repr__(self) -> str:
         return f"<Result {text.plain(self.name)}: {text.verdict(self)}. {text.plain(self.summary)}>"
@@ -105,9 +110,15 @@ def clear(folder: Location) -> None:
 
 def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Location) -> None:
     """Write `index.html` and `summary.md` for results saved in subfolders, named by the keys or else as they are."""
+    from mapqc_gate.report import comparison, markdown
     from mapqc_gate.report import folder as files
-    from mapqc_gate.report import markdown
+    from mapqc_gate.report.drawing import Drawing
 
-    found = list(results.values()) if isinstance(results, Mapping) else list(results)
+    named = list(results.items()) if isinstance(results, Mapping) else [(result.name, result) for result in results]
+    entries = [comparison.Entry(name, result.record, Path(name)) for name, result in named]
+    drawing = Drawing()
+    page = drawing.html("compare.html", comparison.context(entries, named[0][1].branding if named else Branding()))
+    summary = markdown.render([entry.record for entry in entries])
     files.clear(Path(folder))
-    files.write_files(Path(folder), {files.MARKDOWN: markdown.render(found).encode()})
+    files.write_files(Path(folder), {files.INDEX: page.encode(), files.MARKDOWN: summary.encode()})
+    drawing.raise_problems()

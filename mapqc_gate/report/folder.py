@@ -22,19 +22,24 @@ MULTIQC = "mapqc_gate_mqc.json"
 BRANDING = "branding.json"
 INDEX = "index.html"
 TABLES = {name: f"{name}.csv.gz" for name in tables.COLUMNS}
-GENERATOR = '<meta name="generator" content="mapqc-gate">'
+RESULT_FILES = (RECORD, HTML, PDF, MARKDOWN, BRANDING, *TABLES.values(), MULTIQC)
+"""Every file that a result's folder can hold, in the order they are removed."""
+_GENERATOR = b'<meta name="generator" content="mapqc-gate">'
 
 M = TypeVar("M", bound=Model)
 
 
+def has_index(folder: Path) -> bool:
+    return (folder / INDEX).is_file() and _GENERATOR in (folder / INDEX).read_bytes()
+
+
 def clear(folder: Path) -> None:
     """Remove an earlier result or index. Others use names like ours, so they go only from a folder that we wrote to."""
-    index = folder / INDEX
-    if index.is_file() and GENERATOR.encode() in index.read_bytes():
-        (folder / MARKDOWN).unlink(missing_ok=True)
-        index.unlink()
+    if has_index(folder):
+        for name in (MARKDOWN, INDEX):
+            (folder / name).unlink(missing_ok=True)
     if (folder / RECORD).exists() or (folder / MULTIQC).exists():
-        for name in (RECORD, HTML, PDF, MARKDOWN, BRANDING, *TABLES.values(), MULTIQC):
+        for name in RESULT_FILES:
             (folder / name).unlink(missing_ok=True)
 
 

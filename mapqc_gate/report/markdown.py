@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from mapqc_gate.models.checks import Status
+from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Record, Verdict
 from mapqc_gate.report import text
 
@@ -47,7 +48,7 @@ def render(records: Record | Sequence[Record], limit: int = COMMENT_LIMIT) -> st
         head = f"### {_verdict(record)}: {escape(record.name, _LONGEST_NAME)}\n"
         return _fit([head, *_details(record)], limit)
     records.sort(key=lambda record: (record.verdict is Verdict.PASS, not text.waived(record)))
-    head = f"### {text.counted(len(records), 'submission')}: {text.tally(records)}\n".replace(": \n", "\n")
+    head = f"### {counted(len(records), 'submission')}: {text.tally(records)}\n".replace(": \n", "\n")
     if not records:
         return _fit([head], limit)
     table = _table(["Submission", "Verdict", "Control share", "Case excess"], map(_row, records))
@@ -91,7 +92,7 @@ def _details(record: Record) -> list[str]:
         code, message, fix = escape(finding.code, _LONGEST_NAME), escape(finding.message), escape(finding.fix)
         blocks.append(f"\n- **{finding.severity}** {code}: {message}" + (f" **Fix:** {fix}\n" if fix else "\n"))
     if len(findings) > _MOST_FINDINGS:
-        blocks.append(f"\n_The report lists {text.counted(len(findings) - _MOST_FINDINGS, 'more finding')}._\n")
+        blocks.append(f"\n_The report lists {counted(len(findings) - _MOST_FINDINGS, 'more finding')}._\n")
     return blocks
 
 
@@ -103,12 +104,12 @@ def _folded(record: Record) -> str:
 
 
 def _row(record: Record) -> list[str]:
-    case = text.weakest_case(record)
+    case = text.case_excess(record)
     return [
         escape(record.name, _LONGEST_NAME, in_table=True),
         _verdict(record),
         text.percent(record.control.distant_share),
-        text.percent(case.excess if case else None),
+        text.percent(case.value if case else None),
     ]
 
 

@@ -43,13 +43,13 @@ def show(record: Record, console: Console | None = None) -> None:
     shown = {finding.fix for finding in record.findings}
     notes += [("Next", step) for step in text.next_steps(record) if step not in shown]
     if notes:
-        parts += ["", _grid((Text(label, "bold"), Text(plain(note))) for label, note in notes)]
-    _print(Group(*parts), console)
+        parts += ["", grid((Text(label, "bold"), Text(plain(note))) for label, note in notes)]
+    print_lines(Group(*parts), console)
 
 
 def show_findings(findings: Iterable[Finding], console: Console | None = None) -> None:
     """Each finding with its fix, errors first."""
-    _print(_findings(findings), console)
+    print_lines(_findings(findings), console)
 
 
 def show_table(records: Sequence[Record], console: Console | None = None, notes: Sequence[str] = ()) -> None:
@@ -62,15 +62,15 @@ def show_table(records: Sequence[Record], console: Console | None = None, notes:
     if notes:
         table.add_column("", overflow="fold")
     for row, record in enumerate(records):
-        case = text.weakest_case(record)
+        case = text.case_excess(record)
         table.add_row(
             Text(plain(record.name)),
             Text(text.verdict(record), f"bold {_STYLES[record.verdict]}"),
             text.percent(record.control.distant_share),
-            text.percent(case.excess if case else None),
+            text.percent(case.value if case else None),
             *(Text(plain(note)) for note in notes[row : row + 1]),
         )
-    _print(Group(table, "", Text(text.tally(records), "bold")), console)
+    print_lines(Group(table, "", Text(text.tally(records), "bold")), console)
 
 
 def _verdict(record: Record) -> Text:
@@ -89,7 +89,7 @@ def _checks(checks: Sequence[Check]) -> Table:
             lines.append(Text(plain(check.message), "dim" if check.status is Status.SKIPPED else ""))
         status = Text(f"{text.MARKS[check.status]} {check.status}", _STYLES[check.status])
         rows.append((status, Text(check.name.label), Text("\n").join(lines)))
-    return _grid(rows)
+    return grid(rows)
 
 
 def _findings(findings: Iterable[Finding]) -> Table:
@@ -100,21 +100,21 @@ def _findings(findings: Iterable[Finding]) -> Table:
         rows.append((Text(finding.severity, f"bold {_STYLES[finding.severity]}"), message))
         if finding.fix:
             rows.append((Text("fix", "dim", justify="right"), Text(plain(finding.fix))))
-    return _grid(rows)
+    return grid(rows)
 
 
-def _grid(rows: Iterable[Sequence[Text]]) -> Table:
+def grid(rows: Iterable[Sequence[Text]]) -> Table:
     """Columns of which only the last wraps."""
-    grid = Table.grid(padding=(0, 2))
+    table = Table.grid(padding=(0, 2))
     for row in rows:
-        grid.add_row(*row)
-    for column in grid.columns:
+        table.add_row(*row)
+    for column in table.columns:
         column.overflow = "fold"
-        column.no_wrap = column is not grid.columns[-1]
-    return grid
+        column.no_wrap = column is not table.columns[-1]
+    return table
 
 
-def _print(content: RenderableType, console: Console | None) -> None:
+def print_lines(content: RenderableType, console: Console | None) -> None:
     console = console or Console()
     options = console.options.update_width(min(console.width, _WIDEST))
     for line in console.render_lines(content, options, pad=False):

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from mapqc_gate.models.checks import Check, Status
-from mapqc_gate.models.evidence import Contrast
-from mapqc_gate.models.findings import Finding, Severity
+from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.findings import Finding, Severity, counted
 from mapqc_gate.models.result import Record, Verdict
 
 MISSING = "\N{EN DASH}"
@@ -72,10 +71,6 @@ def limit(check: Check) -> str:
     return f"{'above' if check.higher_is_better else 'below'} {figure}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def waived(record: Record) -> list[Check]:
     return [check for check in record.checks if check.status is Status.WAIVED]
 
@@ -97,10 +92,11 @@ def next_steps(record: Record) -> list[str]:
     return list(dict.fromkeys(fixes))
 
 
-def weakest_case(record: Record) -> Contrast | None:
-    """The best cell type of the case label that kept least of its difference."""
-    found = [label.best for label in record.case.labels if label.best]
-    return min(found, key=lambda contrast: (contrast.retained, contrast.excess), default=None)
+def case_excess(record: Record) -> Check | None:
+    """The case test, where it has a figure that means something."""
+    return next(
+        (check for check in record.checks if check.name is CheckName.CASE_TEST and check.value is not None), None
+    )
 
 
 def tally(records: Iterable[Record]) -> str:

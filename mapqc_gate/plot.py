@@ -1,0 +1,101 @@
+"""The report's figures, one at a time. Each shows itself in a notebook and can be saved."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.report import pdf, text
+from mapqc_gate.report.figures.catalog import FIGURES
+from mapqc_gate.report.figures.layout import WIDE, Panel
+from mapqc_gate.report.templating import environment
+
+if TYPE_CHECKING:
+    from mapqc_gate.api.result import Result
+
+__all__ = ["Figure", "cell_types", "coverage", "embedding", "limits", "neighborhoods", "samples", "z_scores"]
+_GAP = 16
+
+
+@dataclass(frozen=True)
+class Figure:
+    svg: str = field(repr=False)
+    width: int
+    height: int
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write an `.svg` file, or a `.pdf` file, which needs Pango."""
+        ending = Path(path).suffix.lower()
+        if ending not in (".svg", ".pdf"):
+            raise ValueError(f"A figure is saved as .svg or .pdf, and '{Path(path).name}' is neither.")
+        style = (
+            f"@page {{ size: {self.width}px {self.height}px; margin: 0 }} body {{ margin: 0 }} svg {{ display: block }}"
+        )
+        content = self.svg.encode() if ending == ".svg" else pdf.render(f"<style>{style}</style>{self.svg}")
+        with write_atomically(path) as temporary:
+            temporary.write_bytes(content)
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+def limits(result: Result) -> Figure:
+    """The control test and the case test against their limits, with intervals."""
+    return _figure("limits", result)
+
+
+def cell_types(result: Result) -> Figure:
+    """MapQC scores in each cell type, controls beside cases."""
+    return _figure("cell_types", result)
+
+
+def samples(result: Result) -> Figure:
+    """A heat map of each sample's distant share in each cell type."""
+    return _figure("samples", result)
+
+
+def embedding(result: Result) -> Figure:
+    """Query cells over the reference, marked as close, distant, stranded or unscored."""
+    return _figure("embedding", result)
+
+
+def coverage(result: Result) -> Figure:
+    """How many cells have a score, and why the others have none."""
+    return _figure("coverage", result)
+
+
+def neighborhoods(result: Result) -> Figure:
+    """Why neighborhoods were dropped, and the sizes of those that were kept."""
+    return _figure("neighborhoods", result)
+
+
+def z_scores(result: Result) -> Figure:
+    """Each query sample's z-score in each neighborhood."""
+    return _figure("z_scores", result)
+
+
+def _figure(name: str, result: Result) -> Figure:
+    panels = FIGURES[name](result.record, result.tables)
+    if not panels:
+        raise ValueError(f"This result has nothing to show in plot.{name}. {text.plain(result.summary)}")
+    placed = _arrange(panels)
+    width = max(x + panel.width for x, _, panel in placed) + _GAP
+    height = max(y + panel.height for _, y, panel in placed) + _GAP
+    template = environment(result.branding.templates).get_template("figures/file.svg")
+    return Figure(template.render(placed=placed, width=width, height=height).strip(), width, height)
+
+
+def _arrange(panels: Sequence[Panel]) -> list[tuple[int, int, Panel]]:
+    """In rows, as on the page."""
+    placed = []
+    x = y = bottom = _GAP
+    for panel in panels:
+        if x + panel.width > WIDE + _GAP:
+            x, y = _GAP, bottom + _GAP
+        placed.append((x, y, panel))
+        x, bottom = x + panel.width + _GAP, max(bottom, y + panel.height)
+    return placed

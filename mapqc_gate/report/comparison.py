@@ -1,0 +1,123 @@
+"""Ranks several results: by verdict, then by the controls' distant share."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from mapqc_gate.models.branding import Branding
+from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.report import folder, text
+from mapqc_gate.report.figures import heat
+
+# The verdict comes first, since a mapping that erases all differences has the lowest control share of all.
+_TIERS = {Verdict.PASS: 0, Verdict.INCONCLUSIVE: 1, Verdict.UNDER_INTEGRATED: 2, Verdict.OVER_INTEGRATED: 2}
+_SETTINGS: dict[str, Callable[[Record], object]] = {
+    "references": lambda record: record.provenance.reference.content_sha256,
+    "limits": lambda record: record.provenance.limits,
+    "scoring parameters": lambda record: record.provenance.parameters.model_dump_json(
+        exclude={"seed", "n_neighborhoods", "max_neighborhoods", *record.provenance.derived}
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    record: Record
+    folder: Path
+    """The result's folder, from the page's."""
+
+
+@dataclass(frozen=True)
+class Place:
+    name: str
+    record: Record
+    link: str
+    rank: int | None
+    """None for invalid input."""
+    level_with: str | None
+    """The result whose rank it shares, since the two differ by no more than noise."""
+
+
+def rank(entries: Sequence[Entry]) -> list[Place]:
+    places: list[Place] = []
+    leader = None
+    for position, entry in enumerate(sorted(entries, key=lambda entry: _order(entry.record)), start=1):
+        link = quote((entry.folder / folder.HTML).as_posix())
+        if entry.record.verdict is Verdict.INVALID:
+            places.append(Place(entry.name, entry.record, link, None, None))
+        elif leader and _level(leader.record, entry.record):
+            places.append(Place(entry.name, entry.record, link, leader.rank, leader.name))
+        else:
+            places.append(leader := Place(entry.name, entry.record, link, position, None))
+    return places
+
+
+def conclusion(places: Sequence[Place]) -> str:
+    best = [place for place in places if place.rank == 1 and place.record.verdict is Verdict.PASS]
+    if not best:
+        return "None of these mappings passes."
+    if len(best) > 1:
+        others = best[1].name if len(best) == 2 else f"{len(best) - 1} others"
+        return f"{best[0].name} and {others} share first place: their difference is within the noise."
+    return f"{best[0].name} ranks first, with the verdict {text.verdict(best[0].record)}."
+
+
+def caveat(places: Sequence[Place]) -> str | None:
+    scored = [place.record for place in places if place.rank]
+    unlike = [name for name, setting in _SETTINGS.items() if len(set(map(setting, scored))) > 1]
+    return (
+        f"These results have different {' and '.join(unlike)}, so their figures are not like for like."
+        if unlike
+        else None
+    )
+
+
+def context(entries: Sequence[Entry], branding: Branding) -> dict[str, Any]:
+    places = rank(entries)
+    rows = [
+        heat.Row(
+            place.name,
+            "",
+            "control",
+            place.record.control.distant_share,
+            {group.name: group.control_share for group in place.record.groups},
+        )
+        for place in places
+        if place.rank and place.record.provenance.grouping != "clusters"  # each result numbers its own clusters
+    ]
+    groups = list(dict.fromkeys(group for row in rows for group in row.shares))
+    return {
+        "rows": [(place, text.case_excess(place.record), text.waived(place.record)) for place in places],
+        "conclusion": conclusion(places),
+        "caveat": caveat(places),
+        "tally": text.tally(place.record for place in places),
+        "figure": heat.panels("Distant share of each result's controls in each cell type", rows, groups),
+        "branding": branding,
+        "print": False,
+        "embedded": False,
+    }
+
+
+def _tier(record: Record) -> tuple[int, bool]:
+    return _TIERS.get(record.verdict, len(_TIERS)), bool(text.waived(record))
+
+
+def _order(record: Record) -> tuple[tuple[int, bool], float]:
+    share = record.control.distant_share
+    return _tier(record), math.inf if share is None else share
+
+
+def _level(better: Record, worse: Record) -> bool:
+    """The two draws are taken as independent, so the arms of the intervals that face each other add in quadrature."""
+    a, b = better.control, worse.control
+    if better.verdict is not worse.verdict or _tier(better) != _tier(worse):
+        return False
+    if a.distant_share is None or b.distant_share is None:
+        return False
+    up = a.interval[1] - a.distant_share if a.interval else 0
+    down = b.distant_share - b.interval[0] if b.interval else 0
+    return b.distant_share - a.distant_share <= math.hypot(up, down)

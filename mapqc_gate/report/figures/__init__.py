@@ -1,0 +1,1 @@
+"""What each figure shows, as panels that the SVG templates in `templates/figures/` draw."""
