@@ -1,0 +1,62 @@
+"""Assertions for pipelines and their tests."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar, overload
+
+from mapqc_gate.api.inputs import Data
+from mapqc_gate.api.result import Result
+from mapqc_gate.models.checks import Check, Status
+from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.report import text
+
+__all__ = ["assert_passes"]
+
+R = TypeVar("R", bound=Record)
+
+
+@overload
+def assert_passes(subject: R) -> R: ...
+@overload
+def assert_passes(subject: Data, **options: Any) -> Result: ...
+def assert_passes(subject: "Record | Data", **options: Any) -> Record:
+    """Raise `AssertionError`, with the reasons and the fixes, unless the verdict is `pass`. Returns the result.
+
+    `subject` is a result, or else whatever `mapqc_gate.check` takes, with its keywords.
+    """
+    __tracebackhide__ = True
+    if not isinstance(subject, Record):
+        from mapqc_gate.api.checking import check
+
+        subject = check(subject, **options)
+    elif options:
+        raise TypeError(f"a result is judged already, so it takes no {', '.join(options)}")
+    if subject.verdict is not Verdict.PASS:
+        raise AssertionError(f"{headline(subject)}\n{reasons(subject, blocking(subject))}")
+    return subject
+
+
+def blocking(record: Record) -> list[Check]:
+    """The checks that stand between this result and a pass."""
+    return [check for check in record.checks if check.status in (Status.FAILED, Status.INCONCLUSIVE)]
+
+
+def headline(record: Record) -> str:
+    return text.plain(f"Submission {record.name} is {record.verdict}: {record.summary}")
+
+
+def reasons(record: Record, checks: Iterable[Check]) -> str:
+    """What each check found and how to fix it. Every line starts with our own words, as a CI log needs."""
+    lines = []
+    for check in checks:
+        head = f"{check.name.label} {'is ' if check.status is Status.INCONCLUSIVE else ''}{check.status}"
+        errors = [found for found in record.findings if found.check is check.name and found.severity == "error"]
+        for error in errors:
+            place = f", line {error.line}" if error.line else ""
+            lines += [f"{head}: {error.message} [{error.code}{place}]", f"  Fix: {error.fix}"]
+        if not errors:
+            lines.append(f"{head}: {check.message}")
+            if check.value is not None and check.limit is not None:
+                lines.append(f"  Measured: {text.measured(check)}; needed: {text.limit(check)}")
+            if check.fix:
+                lines.append(f"  Fix: {check.fix}")
+    return "\n".join(map(text.plain, lines))
