@@ -1,0 +1,47 @@
+"""Time action.yml's own steps: a cold install with a first run, then a run from the caches.
+
+    python benchmarks/action_install.py --python python3.13
+
+It judges the example repository's two submissions. The runner and GitHub are the tests' stand-ins, so the times leave
+out setting up Python, moving the caches and uploading. Packages come from the registry that pip and uv are set to use.
+"""
+
+import sys
+import tempfile
+from argparse import ArgumentParser
+from pathlib import Path
+from time import perf_counter
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "ci"))
+
+from fake_github import FakeGitHub
+from fake_hosting import Hosting
+from fake_runner import Runner
+
+from mapqc_gate.github.scaffold import write_repository
+
+
+class TimedRunner(Runner):
+    def _step(self, step, *arguments):
+        start = perf_counter()
+        outcome = super()._step(step, *arguments)
+        print(f"  {step['name']:<32}{perf_counter() - start:6.1f} s", flush=True)
+        return outcome
+
+
+parser = ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("--python", default=sys.executable, help="a Python 3.13 with pip, which the pins are for")
+python = parser.parse_args().python
+
+with tempfile.TemporaryDirectory() as temporary, FakeGitHub() as github:
+    folder = Path(temporary)
+    write_repository(folder / "origin")
+    runner = TimedRunner(folder / "runner", github.url, python=python, install=True)
+    hosting = Hosting(folder / "origin", github, runner)
+    for label in ("Cold", "From the caches"):
+        print(label)
+        job = hosting.push()
+        if job.outputs["verdicts"] != '{"lab-a": "pass", "lab-b": "under-integrated"}':
+            sys.exit(job.log)
+    size = sum(path.lstat().st_size for saved in runner.cache.values() for path in saved.rglob("*"))
+    print(f"Cached: {size / 1e6:.0f} MB before compression")

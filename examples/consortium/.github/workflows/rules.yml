@@ -1,0 +1,33 @@
+# Runs the consortium's own rules, as the base branch has them, on the proposed submissions.
+name: rules
+
+on:
+  pull_request:
+    branches: [main]
+
+permissions: {}
+
+jobs:
+  rules:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ github.base_ref }}
+          persist-credentials: false
+          lfs: true
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          path: .proposed
+          persist-credentials: false
+          lfs: true
+      - name: Take only the submissions from the pull request
+        run: rm -rf submissions && mv .proposed/submissions submissions && rm -rf .proposed
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.13"
+      - run: pip install pytest "git+https://github.com/YOUR-ORG/mapqc-gate@0000000000000000000000000000000000000000"
+      # Naming `rules` alone keeps pytest from loading Python files under submissions/.
+      - run: pytest rules --mapqc-policy mapqc-policy.yaml

@@ -1,0 +1,31 @@
+# The consortium's policy. A pull request is judged by the copy on its base branch.
+version: 1
+
+consortium:
+  name: Example Atlas Consortium
+
+# A simulated atlas. `mapqc-gate pack` makes this file from a real one.
+reference:
+  data: reference/atlas.h5ad # or an https address
+  sha256: "REFERENCE_SHA256"
+  embedding: X_emb
+  columns:
+    sample: sample
+    dataset: dataset
+    donor: donor
+    condition: condition
+    cell_type: cell_type
+  control: [healthy]
+
+# The hosts that a manifest may fetch its data from, such as [zenodo.org].
+allowed_hosts: []
+
+# `mapqc-gate calibrate` suggests limits for your atlas.
+limits:
+  control_share: 0.15
+  case_excess: 0.20
+
+# waivers:
+#   - submission: lab-b
+#     check: control-test
+#     reason: Single-nucleus data, accepted by the steering group.

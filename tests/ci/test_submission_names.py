@@ -1,0 +1,30 @@
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from mapqc_gate.api.names import as_folder_name, folder_name
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="/"), max_size=120), st.booleans())
+@example("..", False)
+@example("", False)
+@example("Index.HTML", False)
+@example("result.json", False)
+@example("a" * 69 + ".b", False)
+@example("a.md.", False)
+@example("\N{MATHEMATICAL BOLD CAPITAL A}", False)
+def test_any_name_gives_a_visible_folder_that_reads_back(name, shared):
+    folder = folder_name(f"submissions/{name}.mapqc.yaml", shared=shared)
+    assert 0 < len(folder.encode()) <= 255
+    assert not folder.startswith(".")
+    assert not set(folder) & set('"*:<>?|\\/\r\n\0')
+    assert max(folder) <= "\uffff"
+    assert folder.lower() not in ("index.html", "summary.md", "result.json")
+    assert as_folder_name(folder) == folder
+
+
+def test_ordinary_names_are_kept_and_others_stay_apart():
+    for name in ("lab-a", "Müller_2026.v2", "肺"):
+        assert folder_name(f"x/{name}.mapqc.yaml", shared=False) == name
+    marked = folder_name("lab a.mapqc.yaml", shared=False)
+    others = {folder_name(f"{name}.mapqc.yaml", shared=False) for name in ("lab_a", "lab:a", marked)}
+    assert len({marked, *others}) == 4
