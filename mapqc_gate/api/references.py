@@ -59,7 +59,7 @@ def from_rows(selection: Selection, rows: Rows, needs: Needs, query_samples: fro
         if side is not None and needs.verdict:
             pair.check_piles(side, "reference", findings)
     fields = frozenset(field for field, _ in selection.source.columns if selection.has(field))
-    width = selection.matrix and selection.matrix.shape[1]
+    width = selection.matrix.shape[1] if selection.matrix else None
     return Loaded(side, _of_reference(findings), selection.embedding, width, fields)
 
 

@@ -189,7 +189,7 @@ def _declared(
 
 def _with_flags(origin: Origin, flags: dict[str, Any]) -> Origin:
     columns = origin.source.columns.model_copy(update={key: flags[key] for key in Columns.model_fields if key in flags})
-    others = {key: flags[key] for key in ("embedding", "query_label", "control") if key in flags}
+    others: dict[str, Any] = {key: flags[key] for key in ("embedding", "query_label", "control") if key in flags}
     source = origin.source.model_copy(update={"columns": columns, **others})
     return Origin(origin.where, source, flags.get("sample_sheet", origin.sheet), origin.optional)
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from mapqc_gate import __version__
 from mapqc_gate.api.reading import Reading
+from mapqc_gate.api.references import Loaded
 from mapqc_gate.api.request import Origin, Request, flag_name
 from mapqc_gate.io.opening import name_of
 from mapqc_gate.io.paths import real, sha256_of, shown
@@ -22,12 +23,12 @@ from mapqc_gate.validation.side import Side
 
 
 def provenance(request: Request, reading: Reading, command: str | None) -> Provenance:
-    loaded = reading.reference
-    reference_origin = request.reference or (request.query if loaded else None)
+    loaded = reading.reference or Loaded(None, ())
+    reference_origin = request.reference or (request.query if reading.reference else None)
     policy, policy_sha256 = _policy(request)
     return Provenance(
         query=described(request.query, reading.embedding, reading.query),
-        reference=described(reference_origin, loaded and loaded.embedding, loaded and loaded.side),
+        reference=described(reference_origin, loaded.embedding, loaded.side),
         manifest=name_of(request.manifest_path),
         policy=policy,
         policy_sha256=policy_sha256,

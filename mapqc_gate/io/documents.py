@@ -55,12 +55,13 @@ def _read(path: Path) -> bytes:
 
 
 def _parse(content: bytes, name: str, model: type[Document]) -> tuple[Document, Tree]:
-    tree = _tree(content, name, model is Submission)
+    is_manifest = issubclass(model, Submission)
+    tree = _tree(content, name, is_manifest)
 
     def finding(code: Code, place: Place, problem: str, fix: str, line: int | None = None) -> Finding:
         line = line or next((tree.lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in tree.lines), None)
         found = code(f"{quoted(name)}{f', line {line}' if line else ''}: {problem}.", fix)
-        return found.model_copy(update={"key": _dotted(place), "line": line}) if model is Submission else found
+        return found.model_copy(update={"key": _dotted(place), "line": line}) if is_manifest else found
 
     findings = [
         finding(codes.KEY_DUPLICATE, place, f"the key {quoted(_dotted(place))} is given twice", "Keep one.", line)

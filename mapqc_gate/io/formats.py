@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
+from io import BufferedIOBase
 from pathlib import Path
 
 from mapqc_gate.io.paths import cause
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
-GZIP = b"\x1f\x8b"
+_GZIP = b"\x1f\x8b"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _FROM_R = "Export it from R as h5ad, or as a CSV, TSV or Parquet table."
 _UNPACK = "Unpack it, and give the file inside."
@@ -72,7 +73,7 @@ def identify(path: Path, name: str) -> Format:
         fix = "Check the path. In a manifest or policy, it starts from that file's folder."
         raise InvalidInput(codes.FILE_MISSING(f"{quoted(name)} cannot be opened: {cause(error)}.", fix)) from error
 
-    if compressed := head.startswith(GZIP):
+    if compressed := head.startswith(_GZIP):
         with reading(quoted(name)), gzip.open(path) as unzipped:
             head = unzipped.read(1024)
     for pattern, what, fix in _IMPOSTORS:
@@ -87,3 +88,10 @@ def identify(path: Path, name: str) -> Format:
         fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, zarr, CSV, TSV or Parquet file."
         raise wrong_format(name, "damaged, or not in a format that can be read", fix)
     return Format.TEXT
+
+
+def open_text(path: Path) -> BufferedIOBase:
+    """The bytes of a text file, which may be compressed with gzip."""
+    with path.open("rb") as file:
+        compressed = file.read(2) == _GZIP
+    return gzip.open(path) if compressed else path.open("rb")

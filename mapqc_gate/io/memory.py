@@ -41,7 +41,7 @@ class MemoryCells:
             numeric = all(kind.kind in "fiu" for kind in stored.dtypes)
             return Matrix(stored.shape, numeric, lambda rows: stored.iloc[rows].to_numpy(float, na_value=np.nan))
         if np.ma.isMaskedArray(stored):
-            stored = stored.astype(float).filled(np.nan)
+            stored = np.ma.filled(stored.astype(float), np.nan)
         numeric = getattr(getattr(stored, "dtype", None), "kind", "O") in "fiu"
 
         def read(rows: slice) -> NDArray[Any]:

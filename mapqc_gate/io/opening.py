@@ -12,10 +12,9 @@ from mapqc_gate.io.memory import MemoryCells
 from mapqc_gate.io.paths import sha256_of, verify
 from mapqc_gate.io.stored import StoredCells
 from mapqc_gate.io.stores import files_in
-from mapqc_gate.models.cell_data import CellData, require_within
+from mapqc_gate.models.cell_data import CellData, require_room
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import InvalidInput, quoted
-from mapqc_gate.models.limits import MAX_CELLS
 from mapqc_gate.models.submission import Source
 
 
@@ -69,7 +68,7 @@ def open_cells(data: Any, source: Source | None = None, before: str | None = Non
                 cells = StoredCells(data, name, stack)
         else:
             cells = MemoryCells(data)
-        require_within(cells.cells, MAX_CELLS, "The number of cells", "Give a subset of the cells.")
+        require_room(cells.cells)
         if not cells.cells:
             raise InvalidInput(codes.NO_CELLS("The data has no cells.", "Check the step that wrote it."))
         yield cells

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import InvalidInput, quoted
-from mapqc_gate.models.limits import MAX_LABEL_LENGTH, MAX_LABELS
+from mapqc_gate.models.limits import MAX_CELLS, MAX_COORDINATES, MAX_LABEL_LENGTH, MAX_LABELS
 
 Rows: TypeAlias = slice | NDArray[np.intp]
 """Ascending rows. A slice where they are contiguous, so that taking them copies nothing."""
@@ -25,6 +25,12 @@ def blocks(count: int, width: int = 1) -> Iterator[slice]:
 def require_within(count: int, limit: int, what: str, fix: str, key: str | None = None) -> None:
     if count > limit:
         raise InvalidInput(codes.TOO_LARGE(f"{what} is {count:,}; the limit is {limit:,}.", fix, key=key))
+
+
+def require_room(cells: int, columns: int = 1) -> None:
+    fix = "Give a subset of the cells."
+    require_within(cells, MAX_CELLS, "The number of cells", fix)
+    require_within(cells * columns, MAX_COORDINATES, "The number of cells times dimensions", fix)
 
 
 def require_few_labels(count: int, column: str, limit: int = MAX_LABELS) -> None:

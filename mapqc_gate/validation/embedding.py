@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mapqc_gate.models.cell_data import CellData, Matrix, require_within
+from mapqc_gate.models.cell_data import CellData, Matrix, require_room
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, counted, quoted, suggestion
-from mapqc_gate.models.limits import MAX_COORDINATES, MAX_DIMENSIONS
+from mapqc_gate.models.limits import MAX_DIMENSIONS
 
 _LAYOUT = r"umap|t[-_]?sne|draw_graph|phate|pacmap|spatial"
 _WIDEST_X = 512  # a wider X holds genes; a wider embedding belongs in obsm
@@ -80,8 +80,7 @@ def find(data: CellData, name: str) -> Matrix:
         raise InvalidInput(codes.FILE_DAMAGED(message, "Write the file again."))
     if matrix.shape[1] > MAX_DIMENSIONS:
         raise _unsuitable(name, f"has {matrix.shape[1]:,} columns, like a gene matrix; the limit is {MAX_DIMENSIONS:,}")
-    what = f"The number of coordinates in {quoted(name)}"
-    require_within(data.cells * matrix.shape[1], MAX_COORDINATES, what, "Give a subset of the cells.")
+    require_room(*matrix.shape)
     return matrix
 
 
@@ -99,8 +98,12 @@ def require_informative(name: str, side: str, values: NDArray[np.float32]) -> No
     some = values[:: max(1, len(values) // 500)]
     if len(values) > 1 and all(np.ptp(part, axis=0).max() < _SMALLEST_SPREAD for part in (some, values)):
         raise _unsuitable(name, f"is constant: every {side} cell lies on one point")
+    require_no_genes(name, some)
+
+
+def require_no_genes(name: str, some: NDArray[Any]) -> None:
     if looks_like_genes(some):
-        raise _unsuitable(name, f"looks like a gene matrix in the {side}: its values are counts, or mostly zeros")
+        raise _unsuitable(name, "looks like a gene matrix: its values are counts, or mostly zeros")
 
 
 def _unsuitable(name: str, problem: str) -> InvalidInput:

@@ -58,4 +58,4 @@ def _bits(values: NDArray[np.float32]) -> NDArray[np.uint32]:
 
 
 def _weights(purpose: bytes, count: int) -> NDArray[np.uint64]:
-    return np.frombuffer(hashlib.shake_128(purpose).digest(8 * count), "<u8") | np.uint64(1)
+    return np.asarray(np.frombuffer(hashlib.shake_128(purpose).digest(8 * count), "<u8") | np.uint64(1))

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -65,5 +66,7 @@ def cell_types(labels: Labels, column: str) -> pd.Categorical | None:
         return None
     require_few_labels(len(used), column, MAX_CELL_TYPES)
     places: dict[str | None, int] = {name: place for place, name in enumerate(used)}
-    recoded = np.array([places.get(name, -1) for name in (*names, None)], np.int8 if len(used) < 127 else np.int16)
-    return pd.Categorical.from_codes(recoded.take(wide), pd.Index(used), validate=False)
+    recoded: NDArray[np.int16] = np.array(
+        [places.get(name, -1) for name in (*names, None)], np.int8 if len(used) < 127 else np.int16
+    )
+    return cast("pd.Categorical", pd.Categorical.from_codes(recoded.take(wide), pd.Index(used), validate=False))

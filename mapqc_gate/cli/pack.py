@@ -1,0 +1,40 @@
+"""`mapqc-gate pack`: keep only what the gate reads."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from mapqc_gate.cli import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", help="a data file (query, reference or both) or a manifest")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="the h5ad to write (default: NAME.packed.h5ad)")
+    options.add_data_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    from rich.filesize import decimal
+
+    from mapqc_gate.api.inputs import InvalidInput, submission_name
+    from mapqc_gate.api.packing import WouldOverwrite, pack
+    from mapqc_gate.io.download import progress_bar
+    from mapqc_gate.models.result import Verdict
+    from mapqc_gate.report.terminal import show_findings
+    from mapqc_gate.report.text import plain
+
+    out = args.out or Path(f"{submission_name(args.input)}.packed.h5ad")
+    if out.is_dir():
+        raise options.UsageError(f"--out must name a file, and {plain(out)} is a folder")
+    try:
+        with progress_bar():
+            packed = pack(args.input, out, **options.flags(args))
+    except WouldOverwrite as error:
+        raise options.UsageError(plain(error)) from error
+    except InvalidInput as error:
+        show_findings(error.findings)
+        return Verdict.INVALID.exit_code
+    print(f"Wrote {plain(out)}: {packed.cells:,} cells, {decimal(out.stat().st_size)}.")
+    print(f"  columns: {plain(', '.join(packed.columns))}")
+    print(f"  embeddings: {plain(', '.join(packed.embeddings))}")
+    print(f"  sha256: {packed.sha256}")
+    return 0

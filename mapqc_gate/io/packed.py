@@ -1,0 +1,66 @@
+"""Writes a small h5ad, a block at a time. The same cells always give the same bytes, and so the same checksum."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from mapqc_gate.models.cell_data import Labels, Matrix, blocks
+
+_COMPRESSED = {"compression": "gzip", "fletcher32": True}
+
+
+def write_packed(
+    path: Path, names: Sequence[str], columns: Mapping[str, Labels], matrices: Mapping[str, Matrix]
+) -> None:
+    """A matrix named `X` is stored as X, and any other in obsm."""
+    with h5py.File(path, "w") as file:
+        _mark(file, "anndata", "0.1.0")
+        _frame(file, "obs", names, columns)
+        _frame(file, "var", [str(i) for i in range(matrices["X"].shape[1])] if "X" in matrices else [], {})
+        obsm = _mark(file.create_group("obsm"), "dict", "0.1.0")
+        for key, matrix in matrices.items():
+            _matrix(file if key == "X" else obsm, key, matrix)
+
+
+def _mark(element: Any, kind: str, version: str = "0.2.0") -> Any:
+    element.attrs.update({"encoding-type": kind, "encoding-version": version})
+    return element
+
+
+def _frame(file: Any, key: str, index: Sequence[str], columns: Mapping[str, Labels]) -> None:
+    frame = _mark(file.create_group(key), "dataframe")
+    index_key = "_index"
+    while index_key in columns:
+        index_key += "_"
+    frame.attrs.update({"_index": index_key, "column-order": np.array(list(columns), h5py.string_dtype())})
+    _texts(frame, index_key, index)
+    for name, labels in columns.items():
+        # Categories that no cell has are dropped: they can name donors who are not part of the data.
+        counts = labels.counts()[:-1]
+        used = sorted({label for label, count in zip(labels.names, counts, strict=True) if count})
+        places = {label: place for place, label in enumerate(used)}
+        codes = np.array([*(places.get(label, -1) for label in labels.names), -1], np.min_scalar_type(-len(used) - 1))
+        column = _mark(frame.create_group(name), "categorical")
+        column.attrs["ordered"] = False
+        _texts(column, "categories", used)
+        _mark(column.create_dataset("codes", data=codes[labels.codes], **_COMPRESSED), "array")
+
+
+def _texts(group: Any, key: str, texts: Sequence[str]) -> None:
+    """Of fixed length, since HDF5 compresses no other strings."""
+    encoded = np.array([text.encode(errors="backslashreplace") for text in texts], bytes)
+    stored = encoded.astype(h5py.string_dtype(length=encoded.itemsize))
+    _mark(group.create_dataset(key, data=stored, **(_COMPRESSED if len(stored) else {})), "string-array")
+
+
+def _matrix(group: Any, key: str, matrix: Matrix) -> None:
+    """In the stored type, so that nothing is rounded. A checksum on each chunk shows any later damage."""
+    cells, width = matrix.shape
+    chunks = (min(cells, max(1, 2**16 // width)), width)
+    kind = matrix.read(slice(0, 1)).dtype
+    array = _mark(group.create_dataset(key, matrix.shape, kind, chunks=chunks, fletcher32=True), "array")
+    for rows in blocks(cells, width):
+        array[rows] = matrix.read(rows)
