@@ -116,7 +116,8 @@ def _structure(mapping: Mapping, policy: Policy, threads: int | None) -> Check:
 
 
 def _decide(prepared: Prepared, checks: Sequence[Check]) -> verdict.Decision:
-    return verdict.decide(checks, prepared.policy, prepared.name, prepared.provenance.query.sha256)
+    query = prepared.provenance.query
+    return verdict.decide(checks, prepared.policy, prepared.name, (query.sha256, query.content_sha256))
 
 
 def _resolved(provenance: Provenance, measuring: Measuring) -> Provenance:

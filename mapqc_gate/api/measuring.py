@@ -1,6 +1,7 @@
 """A survey of one mapping, and its scores as the tables that the rules judge."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -37,9 +38,12 @@ class Measuring:
 
     def extend(self, count: int, focus: Sequence[Bools], tick: Callable[[], None]) -> Measurements:
         """Add neighborhoods, mostly in the sample x group masks of `focus`, and measure again."""
+        first = not self.survey.neighborhoods
         self.survey.add(count, self._weights(focus), tick)
+        if first:
+            self.scores = self.survey.in_full(max(PAPER_K_MAX, self.scoring.k_max or 0))
         self.tally = tally(self.survey, self.group, self.remote, partial(marks, control=self.control))
-        self.scores = self.survey.scores
+        self.scores.fill_from(self.survey.scores)
         self.crowded: Bools = (self.scores.reason == STRANDED) & ~self.tally.stranded_cells
 
         sample, cells = self.survey.sample, self._count(np.ones(len(self.group), bool))
@@ -90,5 +94,6 @@ def _sizings(design: Design, scoring: Scoring) -> list[Sizing]:
         k_max = scoring.k_max or max(k_min, min(10 * k_min, LARGEST_K))
         # A small sample is compared with equally small draws of the reference's, or its noise would read as distance.
         enlarged = scoring.k_min is None and k_min > PAPER_K_MIN
-        sizings.append(make_sizing(scoring, k_min, k_max, 0 if enlarged else max(PAPER_K_MAX, scoring.k_max or 0)))
+        sizing = make_sizing(scoring, k_min, k_max)
+        sizings.append(replace(sizing, thin_query_above=0, thin_reference_above=0 if enlarged else PAPER_K_MAX))
     return sizings

@@ -37,6 +37,6 @@ def make_scorer(mapping: Mapping, scoring: Scoring, threads: int | None) -> Scor
     return Scorer(index, design, scoring.metric == "energy", scoring.outlier_fence)
 
 
-def make_sizing(scoring: Scoring, k_min: int, k_max: int, thin_above: int | None = None) -> Sizing:
+def make_sizing(scoring: Scoring, k_min: int, k_max: int) -> Sizing:
     shared = scoring.model_dump(include={"min_cells", "min_reference_samples", "margin", "exclude_same_dataset"})
-    return Sizing(k_min=k_min, k_max=k_max, thin_above=thin_above, **shared)
+    return Sizing(k_min=k_min, k_max=k_max, **shared)

@@ -115,7 +115,7 @@ def _draw(mapping: Mapping, count: int, seed: int) -> Ints:
             shared = labels.get_indexer(reference.cell_type.categories)
             in_reference = np.append(np.where(shared < 0, len(labels), shared) + 1, 0)[reference.cell_type.codes]
         order, weights = drawing.by_group(order, group), drawing.group_weights(group, in_reference)
-    return drawing.draw(drawing.chances(weights, count), order, np.random.default_rng(seed))
+    return drawing.draw(weights, count, order, np.random.default_rng(seed))[0]
 
 
 def _look_up(names: pd.Index, centers: Sequence[str]) -> Ints:

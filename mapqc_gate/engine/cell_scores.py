@@ -24,6 +24,12 @@ class CellScores:
     def score(self) -> Floats:
         return ratio(self._total, self.neighborhoods)
 
+    def fill_from(self, other: "CellScores") -> None:
+        """Take the other's score or reason for each cell that has no score here."""
+        missing = self.reason != SCORED
+        self._total[missing], self.neighborhoods[missing] = other._total[missing], other.neighborhoods[missing]
+        self.reason[missing] = other.reason[missing]
+
     def add(self, neighborhoods: Sequence[Neighborhood]) -> None:
         for part in slices(len(neighborhoods), 128):
             z = z_table(neighborhoods[part], self._design)

@@ -12,21 +12,19 @@ def group_weights(query: Ints, reference: Ints) -> Floats:
     return np.asarray(ratio(in_query / len(query) + in_reference / len(reference), 2 * in_query)[query])
 
 
-def chances(weights: Floats, count: int) -> Floats:
-    """Chances in proportion to `weights` that sum to `count`. What would exceed 1 goes to the others."""
+def draw(weights: Floats, count: int, order: Ints, rng: np.random.Generator) -> tuple[Ints, float]:
+    """`count` distinct cells, and the rate such that each had the chance `min(1, rate * weight)`.
+
+    They are taken at even steps along `order`, which spreads them better than drawing lots would.
+    """
+    weights = weights[order]
+    if count >= np.count_nonzero(weights):
+        return np.asarray(order[weights > 0]), np.inf
     certain = np.zeros(len(weights), bool)
-    while (rest := weights[~certain].sum()) > 0:
-        chance = np.where(certain, 1.0, weights * ((count - certain.sum()) / rest))
-        if chance.max() <= 1:
-            return chance
-        certain |= chance >= 1
-    return certain.astype(float)
-
-
-def draw(chance: Floats, order: Ints, rng: np.random.Generator) -> Ints:
-    """Distinct cells with these chances, at even steps along `order`, which spreads them better than lots would."""
-    passed = np.floor(np.cumsum(chance[order]) + rng.uniform(1e-6, 1 - 1e-6))
-    return np.asarray(order[np.diff(passed, prepend=0) > 0])
+    while (new := ~certain & (weights * (rate := (count - certain.sum()) / weights[~certain].sum()) > 1)).any():
+        certain |= new
+    passed = np.floor(np.cumsum(np.minimum(1, rate * weights)) + rng.uniform(1e-6, 1 - 1e-6))
+    return np.asarray(order[np.diff(passed, prepend=0) > 0]), rate
 
 
 def by_group(order: Ints, group: Ints) -> Ints:

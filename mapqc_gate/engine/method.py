@@ -1,5 +1,6 @@
 """What the steps of the method take and give."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -26,8 +27,9 @@ class Sizing:
     min_reference_samples: int
     margin: float
     exclude_same_dataset: bool
-    thin_above: int | None = None
-    """In a neighborhood larger than this, distances are measured on a sample of its cells."""
+    thin_reference_above: float = math.inf
+    """In a neighborhood larger than this, distances are measured on some of the reference's samples and cells."""
+    thin_query_above: float = math.inf
 
 
 class Status(IntEnum):

@@ -88,16 +88,15 @@ class Scorer:
 
     def _thin(self, inside: Ints, ks: Ints, sizing: Sizing) -> Ints:
         """How many of each sample's cells to measure."""
-        if sizing.thin_above is None:
-            return inside
-        in_reference = np.arange(inside.shape[1]) < self.design.reference_samples
-        most = np.where(in_reference, HEADROOM, _THINNED_QUERY_SAMPLE) * sizing.min_cells
         picked = inside.copy()
-        for row in np.flatnonzero(ks > sizing.thin_above):
-            references = np.flatnonzero(inside[row] * in_reference)
-            by_size = references[np.argsort(inside[row, references], kind="stable")]
-            picked[row, np.delete(by_size, evenly(len(by_size), _THINNED_REFERENCE_SAMPLES))] = 0
-            picked[row] = np.minimum(picked[row], most)
+        reference, query = np.split(picked, [self.design.reference_samples], axis=1)
+        large = ks > sizing.thin_query_above
+        query[large] = np.minimum(query[large], _THINNED_QUERY_SAMPLE * sizing.min_cells)
+        for row in np.flatnonzero(ks > sizing.thin_reference_above):
+            cells = reference[row]
+            by_size = np.argsort(cells, kind="stable")[np.count_nonzero(cells == 0) :]
+            cells[np.delete(by_size, evenly(len(by_size), _THINNED_REFERENCE_SAMPLES))] = 0
+            np.minimum(cells, HEADROOM * sizing.min_cells, out=cells)
         return picked
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -41,12 +42,9 @@ class Survey:
 
     def add(self, count: int, weights: Floats, tick: Callable[[], None]) -> None:
         """Draw `count` more centers by these weights, favoring cells that few neighborhoods hold so far."""
-        weights = weights / np.sqrt(1 + self.scores.neighborhoods)
-        chance = centers.chances(np.where(self.drawn, 0, weights), count)
-        new = centers.draw(chance, self.order, self.rng)
+        weights = weights * (1 + 3 / (1 + self.scores.neighborhoods))
+        new, rate = centers.draw(np.where(self.drawn, 0, weights), count, self.order, self.rng)
         # A cell drawn earlier is given the chance of one like it that was still free.
-        uncapped = (chance > 0) & (chance < 1)
-        rate = (chance[uncapped] / weights[uncapped]).max() if uncapped.any() else np.inf
         self.chance = 1 - (1 - self.chance) * (1 - np.minimum(1, rate * weights))
         self.drawn[new] = True
 
@@ -55,6 +53,15 @@ class Survey:
         self.scores.add(found)
         scored = self.scores.neighborhoods
         self._look_again([each for each in found if each.status.lacks_reference and not scored[each.cells].all()])
+
+    def in_full(self, largest: int) -> CellScores:
+        """The scores of the neighborhoods so far, measured again on all their cells unless they exceed `largest`."""
+        again = np.array([each.center for each in self.neighborhoods if 0 < each.k <= largest], np.intp)
+        unthinned = partial(replace, thin_reference_above=largest, thin_query_above=largest)
+        scores = CellScores(self.scorer.design)
+        scores.add(self._score(again, unthinned, lambda: None))
+        scores.add([each for each in self.neighborhoods if not 0 < each.k <= largest])
+        return scores
 
     def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
         """Neighborhood x query sample."""

@@ -12,6 +12,7 @@ from mapqc_gate.engine.method import Neighborhood
 from mapqc_gate.engine.survey import Survey
 
 FOLDS = 20
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,20 @@ class Tally:
 def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], Floats]) -> Tally:
     """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
     shape = len(survey.sizings), int(group.max()) + 1
-    stratum = survey.sample * shape[1] + group
-    folds = [survey.neighborhoods[fold::FOLDS] for fold in range(FOLDS)]
-    firsts = [_sums(fold, survey, marks) for fold in folds]
+    stratum = (survey.sample * shape[1] + group)[survey.order]  # sums then round alike in any row order
+    # A center that was sure to be drawn adds no uncertainty, so the last fold, which is never left out, takes each
+    # center as often as it was likely.
+    number, centers = np.arange(len(survey.neighborhoods)), [each.center for each in survey.neighborhoods]
+    fold_of = np.where(number * _GOLDEN_RATIO % 1 < survey.chance[centers], FOLDS, number % FOLDS)
+    folds = [[survey.neighborhoods[each] for each in number[fold_of == fold]] for fold in range(FOLDS + 1)]
     looks = [
         [survey.second_looks[each.center] for each in fold if each.center in survey.second_looks] for fold in folds
     ]
-    seconds = [_sums(fold, survey, marks) for fold in looks]
+    firsts, seconds = ([_sums(fold, survey, marks) for fold in layer] for layer in (folds, looks))
     first, second = reduce(np.add, firsts), reduce(np.add, seconds)
 
     def by_stratum(values: Floats) -> Floats:
-        return np.asarray(np.bincount(stratum, values, shape[0] * shape[1]), float).reshape(shape)
+        return np.asarray(np.bincount(stratum, values[survey.order], shape[0] * shape[1]), float).reshape(shape)
 
     weights, marked = [], []
     for replicate in range(FOLDS + 1):

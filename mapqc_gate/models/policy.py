@@ -56,7 +56,7 @@ class Limits(Model):
 
     control_share: Share = 0.15
     """The control test passes below this distant share."""
-    case_excess: Share = 0.20
+    case_excess: Share = 0.15
     """The case test passes when, in some cell type, the cases' share exceeds the controls' by more than this."""
     set_aside: Share = 0.5
     """A cell type or a sample whose controls have a larger distant share does not mix."""
@@ -74,7 +74,7 @@ class Waiver(Model):
     check: CheckName
     reason: str = Field(pattern=r"\S")
     sha256: Sha256 | None = None
-    """If given, the waiver holds only for the query with this checksum."""
+    """If given, the waiver holds only for the query with this checksum: its `content_sha256`, or its manifest's."""
 
     @model_validator(mode="after")
     def _judges_the_mapping(self) -> Self:

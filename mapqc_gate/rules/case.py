@@ -11,7 +11,7 @@ from mapqc_gate.models.evidence import CaseLabel, CaseTest, Contrast
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Limits
 from mapqc_gate.rules.contrasts import Cases, contrast, strength
-from mapqc_gate.rules.measurements import Measurements, listed
+from mapqc_gate.rules.measurements import Array, Measurements, listed
 from mapqc_gate.rules.outcome import MORE_NEIGHBORHOODS, Outcome
 
 _GENTLER = (
@@ -41,9 +41,7 @@ def case_test(found: Measurements, limits: Limits) -> tuple[CaseTest, list[Contr
         )
         contrasts += own
         if not retained:
-            # The likeliest group is named twice, since one retained group settles the label.
-            likeliest = [group for group in unsettled if best and found.groups[group] == best.group]
-            focus += [found.focus(cases.samples | found.control, group) for group in unsettled + likeliest]
+            focus += _focus(found, cases, unsettled, best, limits)
         if len(own) >= 4 and all(each.retained for each in own):
             findings.append(
                 codes.EVERYWHERE(
@@ -54,6 +52,15 @@ def case_test(found: Measurements, limits: Limits) -> tuple[CaseTest, list[Contr
     check = _check(labels, limits.case_excess)
     findings += _warnings(labels, passed=check.status is Status.PASSED)
     return CaseTest(limit=limits.case_excess, labels=tuple(labels)), contrasts, Outcome(check, findings, focus)
+
+
+def _focus(
+    found: Measurements, cases: Cases, unsettled: list[int], best: Contrast | None, limits: Limits
+) -> list[Array]:
+    """One retained group settles the label, so a likely one gets all the effort."""
+    if best and best.excess > limits.case_excess:
+        unsettled = [group for group in unsettled if found.groups[group] == best.group] or unsettled
+    return [found.focus(cases.samples | found.control, group) for group in unsettled]
 
 
 def _cases(found: Measurements) -> Iterator[Cases]:

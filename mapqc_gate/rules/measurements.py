@@ -25,8 +25,8 @@ class Estimate(NamedTuple):
         value, others = replicates[0], replicates[1:]
         if np.isnan(others).any():  # one fold holds all that is known
             return cls(float(value), float(centers < cells))
-        margin = max(_T_99 * others.std() * np.sqrt(len(others) - 1), _UNSEEN / max(centers, 1))
-        return cls(float(value), float(margin * np.sqrt(1 - centers / cells)))
+        unseen = _UNSEEN / max(centers, 1) * (1 - centers / cells)
+        return cls(float(value), float(max(_T_99 * others.std() * np.sqrt(len(others) - 1), unseen)))
 
     def interval(self, floor: float = 0.0) -> tuple[float, float]:
         return max(self.value - self.margin, floor), min(self.value + self.margin, 1.0)

@@ -61,9 +61,9 @@ def unscored_checks(policy: Policy) -> Iterator[Check]:
         yield Check(name=name, status=Status.SKIPPED, message="Not run, since the input is invalid.")
 
 
-def decide(checks: Sequence[Check], policy: Policy, name: str, sha256: str | None) -> Decision:
-    """`name` and `sha256` are the submission's, which waivers are matched against."""
-    reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in (None, sha256)}
+def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None]) -> Decision:
+    """`name` and `checksums` are the submission's, which waivers are matched against."""
+    reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in (None, *checksums)}
     final = {check.name: check for check in sorted(checks, key=lambda check: list(CheckName).index(check.name))}
     for check in list(final.values()):
         if check.status not in (Status.FAILED, Status.INCONCLUSIVE):
@@ -105,8 +105,8 @@ def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
     for waiver in _waivers(policy, name):
         if status.get(waiver.check) is not Status.WAIVED:
             yield codes.UNUSED_WAIVER(
-                f"The waiver of {waiver.check} had no effect: the check did not fail, or the data's checksum is another.",
-                "Remove the waiver from the policy, or update its sha256 and declare the same in the manifest.",
+                f"The waiver of {waiver.check} had no effect: the check did not fail, or the data has changed.",
+                "Remove the waiver from the policy, or set its sha256 to the result's provenance.query.content_sha256.",
             )
 
 
