@@ -9,8 +9,7 @@ import numpy as np
 from mapqc_gate.api.grouping import LANDMARKS, group_query
 from mapqc_gate.api.scorers import make_scorer, make_sizing, order_of
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly
-from mapqc_gate.engine.cell_scores import STRANDED
-from mapqc_gate.engine.centers import by_group
+from mapqc_gate.engine.centers import spread
 from mapqc_gate.engine.fitting import LARGEST_K, PAPER_K_MAX, PAPER_K_MIN, fitted_k_min
 from mapqc_gate.engine.method import Design, Sizing
 from mapqc_gate.engine.remote import remote
@@ -33,52 +32,50 @@ class Measuring:
         landmarks = reference.embedding[order_of(reference)[evenly(len(reference), LANDMARKS)]]
         self.remote = remote(landmarks, query.embedding, threads)
         scorer = make_scorer(mapping, scoring, threads)
-        order = by_group(order_of(query), self.group)
-        self.survey = Survey(scorer, _sizings(scorer.design, scoring), order, np.random.default_rng(scoring.seed))
+        self.survey = Survey(
+            scorer,
+            _sizings(scorer.design, scoring),
+            self.group,
+            spread(query.embedding, order_of(query), self.group),
+            unthinned=max(PAPER_K_MAX, scoring.k_max or 0),
+            rng=np.random.default_rng(scoring.seed),
+        )
+        self.cells = self._count(np.ones(len(query), bool))
 
-    def extend(self, count: int, focus: Sequence[Bools], tick: Callable[[], None]) -> Measurements:
-        """Add neighborhoods, mostly in the sample x group masks of `focus`, and measure again."""
-        first = not self.survey.neighborhoods
-        self.survey.add(count, self._weights(focus), tick)
-        if first:
-            self.scores = self.survey.in_full(max(PAPER_K_MAX, self.scoring.k_max or 0))
-        self.tally = tally(self.survey, self.group, self.remote, partial(marks, control=self.control))
-        self.scores.fill_from(self.survey.scores)
-        self.crowded: Bools = (self.scores.reason == STRANDED) & ~self.tally.stranded_cells
-
-        sample, cells = self.survey.sample, self._count(np.ones(len(self.group), bool))
-        k_min = np.array([sizing.k_min for sizing in self.survey.sizings])
+    def extend(self, count: int, focus: Sequence[Floats], tick: Callable[[], None]) -> Measurements:
+        """Add neighborhoods, mostly where the sample x group tables of `focus` have weight, and measure again."""
+        survey, scores = self.survey, self.survey.published
+        survey.add(count, self._weights(focus), tick)
+        self.tally = tally(survey, self.remote, partial(marks, control=self.control))
         samples = self.mapping.query.samples.assign(
-            k_min=k_min,
-            expected=cells.sum(axis=1) * k_min / len(self.survey.scorer.index),
-            above_cutoff=np.bincount(sample, self.scores.score > CUTOFF),
-            with_score=np.bincount(sample, self.scores.neighborhoods > 0),
+            k_min=survey.k_min,
+            expected=self.cells.sum(axis=1) * survey.k_min / len(survey.scorer.index),
+            above_cutoff=np.bincount(survey.sample, scores.score > CUTOFF),
+            with_score=np.bincount(survey.sample, scores.neighborhoods > 0),
         )
         return Measurements(
             samples=samples,
             groups=list(self.grouping.group.categories),
             min_cells=self.scoring.min_cells,
-            cells=cells,
+            cells=self.cells,
             centers=self._count(self.survey.drawn),
             judged=self._count(~np.isnan(self.tally.share)),
             stranded_cells=self._count(self.tally.stranded_cells),
-            crowded_cells=int(self.crowded.sum()),
+            crowded_cells=int(self.tally.crowded_cells.sum()),
             weight=self.tally.weight,
             distant=self.tally.marked[0],
             standing_out=self.tally.marked[1:],
             stranded=self.tally.stranded,
         )
 
-    def _weights(self, focus: Sequence[Bools]) -> Floats:
-        """Every cell keeps some weight, so that every estimate stays fair."""
-        cells = self._count(np.ones(len(self.group), bool))
-        weights = (
-            1 / cells.sum()
-            + 1 / (cells.sum(axis=0) * cells.shape[1])
-            + self.control[:, None] / cells[self.control].sum()
-        )
-        for mask in focus:
-            weights = weights + 12 / len(focus) * mask / max(cells[mask].sum(), 1)
+    def _weights(self, focus: Sequence[Floats]) -> Floats:
+        """Some weight goes to every group alike, so that every estimate stays fair."""
+        by_group = self.cells.sum(axis=0)
+        general = [1 / by_group, self.cells[self.control].sum(axis=0) / by_group]
+        weights = np.zeros(self.cells.shape)
+        for tables, effort in ((general, 1), (focus, 3)):
+            for table in tables:
+                weights += effort / len(tables) * table / (table * self.cells).sum()
         return np.asarray(weights[self.survey.sample, self.group])
 
     def _count(self, chosen: Bools) -> Ints:

@@ -33,8 +33,9 @@ def projection(mapping: Mapping) -> Literal["UMAP", "PCA"]:
 
 def _cells(measuring: Measuring) -> pd.DataFrame:
     query, tally = measuring.mapping.query, measuring.tally
-    cells = cell_table(measuring.scores, measuring.mapping.names)
-    cells["reason"] = cells["reason"].cat.add_categories("crowded").mask(measuring.crowded, "crowded")
+    cells = cell_table(measuring.survey.published, measuring.mapping.names)
+    crowded = (cells["reason"] == "stranded").to_numpy() & tally.crowded_cells
+    cells["reason"] = cells["reason"].cat.add_categories("crowded").mask(crowded, "crowded")
     state = np.select([tally.stranded_cells, tally.share > 0.5, tally.share <= 0.5], [2, 0, 1], 3)
     cells["distant_share"] = tally.share
     cells["state"] = pd.Categorical.from_codes(state, pd.Index(["distant", "close", "stranded", "unscored"]))

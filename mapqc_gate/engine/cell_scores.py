@@ -1,6 +1,7 @@
 """The published score of each query cell, or the reason that it has none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -24,13 +25,10 @@ class CellScores:
     def score(self) -> Floats:
         return ratio(self._total, self.neighborhoods)
 
-    def fill_from(self, other: "CellScores") -> None:
-        """Take the other's score or reason for each cell that has no score here."""
-        missing = self.reason != SCORED
-        self._total[missing], self.neighborhoods[missing] = other._total[missing], other.neighborhoods[missing]
-        self.reason[missing] = other.reason[missing]
-
-    def add(self, neighborhoods: Sequence[Neighborhood]) -> None:
+    def add(self, neighborhoods: Sequence[Neighborhood], *, only_unscored: bool = False) -> None:
+        if only_unscored:
+            unscored = self.reason != SCORED
+            neighborhoods = [replace(each, cells=each.cells[unscored.take(each.cells)]) for each in neighborhoods]
         for part in slices(len(neighborhoods), 128):
             z = z_table(neighborhoods[part], self._design)
             why = np.full(z.shape, TOO_THIN, np.int8)

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, ratio
+from mapqc_gate.engine import kmeans
+from mapqc_gate.engine.arrays import Floats, Ints, evenly, ratio
+
+_PATCHES = 200
 
 
 def group_weights(query: Ints, reference: Ints) -> Floats:
@@ -25,6 +28,14 @@ def draw(weights: Floats, count: int, order: Ints, rng: np.random.Generator) -> 
         certain |= new
     passed = np.floor(np.cumsum(np.minimum(1, rate * weights)) + rng.uniform(1e-6, 1 - 1e-6))
     return np.asarray(order[np.diff(passed, prepend=0) > 0]), rate
+
+
+def spread(embedding: Floats, order: Ints, group: Ints) -> Ints:
+    """`order`, rearranged so that each group's cells, and within it cells that lie close, come together."""
+    means = kmeans.fit(embedding[order[evenly(len(order), 16 * _PATCHES)]], _PATCHES, steps=1)
+    patch = np.empty(len(order), np.intp)
+    patch[order] = kmeans.assign(embedding[order], means)
+    return by_group(by_group(order, patch), group)
 
 
 def by_group(order: Ints, group: Ints) -> Ints:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
+from mapqc_gate.engine.arrays import Bools, Floats, ratio
 from mapqc_gate.engine.cell_scores import memberships
 from mapqc_gate.engine.method import Neighborhood
 from mapqc_gate.engine.survey import Survey
@@ -28,12 +28,14 @@ class Tally:
     share: Floats
     """For each cell, the share of its neighborhoods with the first mark; NaN if none judged it."""
     stranded_cells: Bools
+    crowded_cells: Bools
+    """Those that only a second look could judge, and found close."""
 
 
-def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], Floats]) -> Tally:
+def tally(survey: Survey, remote: Bools, marks: Callable[[Floats], Floats]) -> Tally:
     """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
-    shape = len(survey.sizings), int(group.max()) + 1
-    stratum = (survey.sample * shape[1] + group)[survey.order]  # sums then round alike in any row order
+    shape = len(survey.sizings), int(survey.group.max()) + 1
+    stratum = (survey.sample * shape[1] + survey.group)[survey.order]  # sums then round alike in any row order
     # A center that was sure to be drawn adds no uncertainty, so the last fold, which is never left out, takes each
     # center as often as it was likely.
     number, centers = np.arange(len(survey.neighborhoods)), [each.center for each in survey.neighborhoods]
@@ -62,8 +64,8 @@ def tally(survey: Survey, group: Ints, remote: Bools, marks: Callable[[Floats], 
         if not replicate:
             share = np.where(weight > 0, shares[0].clip(0, 1), np.nan)
             stranded = by_stratum(weight * shares[0] * (remote | ~scored))
-            stranded_cells = remote | ~scored & (share > 0.5)
-    return Tally(np.array(weights), np.array(marked).swapaxes(0, 1), stranded, share, stranded_cells)
+            stranded_cells, crowded_cells = remote | ~scored & (share > 0.5), ~scored & (share <= 0.5)
+    return Tally(np.array(weights), np.array(marked).swapaxes(0, 1), stranded, share, stranded_cells, crowded_cells)
 
 
 def _sums(neighborhoods: Sequence[Neighborhood], survey: Survey, marks: Callable[[Floats], Floats]) -> Floats:

@@ -41,7 +41,7 @@ def case_test(found: Measurements, limits: Limits) -> tuple[CaseTest, list[Contr
         )
         contrasts += own
         if not retained:
-            focus += _focus(found, cases, unsettled, best, limits)
+            focus += _focus(found, unsettled, best, limits)
         if len(own) >= 4 and all(each.retained for each in own):
             findings.append(
                 codes.EVERYWHERE(
@@ -54,13 +54,11 @@ def case_test(found: Measurements, limits: Limits) -> tuple[CaseTest, list[Contr
     return CaseTest(limit=limits.case_excess, labels=tuple(labels)), contrasts, Outcome(check, findings, focus)
 
 
-def _focus(
-    found: Measurements, cases: Cases, unsettled: list[int], best: Contrast | None, limits: Limits
-) -> list[Array]:
+def _focus(found: Measurements, unsettled: list[int], best: Contrast | None, limits: Limits) -> list[Array]:
     """One retained group settles the label, so a likely one gets all the effort."""
     if best and best.excess > limits.case_excess:
         unsettled = [group for group in unsettled if found.groups[group] == best.group] or unsettled
-    return [found.focus(cases.samples | found.control, group) for group in unsettled]
+    return [np.broadcast_to(np.arange(len(found.groups)) == group, found.cells.shape) for group in unsettled]
 
 
 def _cases(found: Measurements) -> Iterator[Cases]:

@@ -26,7 +26,7 @@ def control_test(found: Measurements, limits: Limits) -> tuple[ControlTest, Outc
         higher_is_better=False,
     )
     if estimate is None:
-        return ControlTest(limit=limit), Outcome(check, focus=[found.focus(found.control)])
+        return ControlTest(limit=limit), Outcome(check, focus=[found.aim_at(found.control)])
 
     status = estimate.below(limit)
     distant, weight = found.distant[0, found.control], found.weight[0, found.control]
@@ -61,7 +61,7 @@ def control_test(found: Measurements, limits: Limits) -> tuple[ControlTest, Outc
             )
         )
     unsettled = status is Status.INCONCLUSIVE or (status is Status.PASSED and estimate.margin > PRECISION)
-    return test, Outcome(check.model_copy(update=update), findings, [found.focus(found.control)] * unsettled)
+    return test, Outcome(check.model_copy(update=update), findings, [found.aim_around(found.control)] * unsettled)
 
 
 def _drivers(names: Array, distant: Array, weight: Array, limit: float) -> tuple[str, ...]:
@@ -119,4 +119,4 @@ def control_samples(found: Measurements, limits: Limits) -> Outcome:
             )
         )
     open_samples = known[status == Status.INCONCLUSIVE]
-    return Outcome(check, findings, [found.focus(open_samples)] * (result is Status.INCONCLUSIVE))
+    return Outcome(check, findings, [found.aim_at(open_samples)] * (result is Status.INCONCLUSIVE))

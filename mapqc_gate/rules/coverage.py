@@ -50,8 +50,8 @@ def coverage(found: Measurements, limits: Limits) -> Outcome:
         findings.append(
             codes.CROWDED(
                 f"The query crowds the reference out of the neighborhoods of {found.crowded_cells:,} cells. Wider ones "
-                "show that they are close to it, so they do not count as stranded. They have no MapQC score.",
-                "Nothing: this is no batch effect. For scores on these cells, raise scoring.k_max in the policy.",
+                "show that they are close to it, so they do not count as stranded.",
+                "Nothing: this is no batch effect. For MapQC scores on these cells, raise scoring.k_max in the policy.",
             )
         )
-    return Outcome(check, findings, [found.focus(part) for part in parts[short]])
+    return Outcome(check, findings, [found.aim_at(part) for part in parts[short]])

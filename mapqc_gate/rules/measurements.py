@@ -98,11 +98,15 @@ class Measurements:
         chosen = self.samples[samples]
         return share(divide(np.array(chosen["above_cutoff"].sum()), np.array(chosen["with_score"].sum())))
 
-    def focus(self, samples: Array, group: int | slice = slice(None)) -> Array:
-        """A sample x group mask of the cells where more neighborhoods would help."""
-        mask = np.zeros(self.cells.shape, bool)
-        mask[samples, group] = True
-        return mask
+    def aim_at(self, samples: Array) -> Array:
+        """Sample x group weights for centers on these samples' own cells."""
+        weights = np.zeros(self.cells.shape)
+        weights[samples] = 1
+        return weights
+
+    def aim_around(self, samples: Array) -> Array:
+        """Weights for centers in the groups where these samples have cells: any sample's cells there will do."""
+        return np.broadcast_to(self.cells[samples].sum(axis=0) / self.cells.sum(axis=0), self.cells.shape)
 
 
 def divide(top: Array, bottom: Array) -> Array:

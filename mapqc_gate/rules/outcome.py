@@ -15,4 +15,4 @@ class Outcome:
     check: Check
     findings: Sequence[Finding] = ()
     focus: Sequence[Array] = ()
-    """Masks of the cells where more neighborhoods would settle it."""
+    """Sample x group weights of the cells where more neighborhoods would help to settle it."""
