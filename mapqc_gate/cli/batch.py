@@ -16,8 +16,6 @@ from mapqc_gate.io.paths import locate, real
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.report import folder as files
 
-_WRITTEN = (files.RECORD, files.HTML, files.PDF, files.MARKDOWN, files.MULTIQC, files.BRANDING, files.INDEX)
-
 
 @dataclass(frozen=True)
 class Job:
@@ -87,7 +85,7 @@ def files_read(inputs: Iterable[str | None], policy: str | None) -> list[Path]:
 
 def require_apart(folders: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse result folders whose files would take the place of an input, or land inside one."""
-    written = {*_WRITTEN, *files.TABLES.values()}
+    written = {*files.RESULT_FILES, files.INDEX}
     places = {place for path in inputs for place in (real(path), real(path.parent) / path.name)}
     at_risk = {place.parent: place for place in places if place.name.lower() in written}
     for folder in folders:

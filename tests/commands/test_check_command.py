@@ -1,0 +1,166 @@
+import json
+import shutil
+from pathlib import Path
+
+import anndata
+import pytest
+import yaml
+
+from mapqc_gate.api import checking
+from mapqc_gate.api.result import Result
+from mapqc_gate.cli import main
+from mapqc_gate.report import ReportError
+
+POLICY = ["--policy", "mapqc-policy.yaml"]
+FLAGS = ["--embedding=X_emb", "--sample=sample", "--dataset=dataset", "--condition=condition", "--control=healthy"]
+LAB_A, LAB_B = "submissions/lab-a.mapqc.yaml", "submissions/lab-b.mapqc.yaml"
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy_of_the_demo(demo_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo_folder, tmp_path / "demo"))
+
+
+def stored(folder="mapqc-results"):
+    return json.loads(Path(folder, "result.json").read_text())
+
+
+def verdicts(folder="mapqc-results"):
+    return {result["name"]: result["verdict"] for result in map(stored, Path(folder).glob("*/"))}
+
+
+def waive(submission):
+    waivers = [
+        {"submission": submission, "check": check, "reason": "agreed"} for check in ("control-test", "control-samples")
+    ]
+    with Path("mapqc-policy.yaml").open("a") as file:
+        file.write(yaml.safe_dump({"waivers": waivers, "case_test": "advisory"}))
+
+
+def test_the_lung_mapping_passes(lung_path, capsys):
+    flags = "--embedding X --role r_or_q --query-label q --sample sample --dataset study --condition lung_condition"
+    assert main(["check", str(lung_path), *flags.split(), "--control", "Healthy", "--cell-type", "ann_level_4"]) == 0
+    assert stored()["verdict"] == "pass"
+    assert {"report.html", "cells.csv.gz"} < {path.name for path in Path("mapqc-results").iterdir()}
+    said = capsys.readouterr()
+    assert " pass " in said.out
+    assert said.err == ""
+
+
+def test_a_query_with_a_separate_reference():
+    assert main(["check", "submissions/lab-b.h5ad", "--reference", "reference.h5ad", *FLAGS, "--seed", "7"]) == 1
+    assert (stored()["verdict"], stored()["provenance"]["parameters"]["seed"]) == ("under-integrated", 7)
+
+
+def test_invalid_input_gets_a_result_and_a_report():
+    assert main(["check", "missing.h5ad", *FLAGS]) == 2
+    assert stored()["verdict"] == "invalid"
+    assert "missing.h5ad" in Path("mapqc-results/report.html").read_text()
+
+
+def test_a_folder_gets_subfolders_an_index_and_the_highest_code():
+    Path("submissions/lab-c.mapqc.yaml").write_text("version: 1\n")
+    assert main(["check", "submissions", f"./{LAB_A}", *POLICY]) == 2
+    assert verdicts() == {"lab-a": "pass", "lab-b": "under-integrated", "lab-c": "invalid"}
+    assert "lab-b/report.html" in Path("mapqc-results/index.html").read_text()
+
+
+def test_a_folder_of_one_has_the_same_layout():
+    for name in ("lab-a", "lab-c"):
+        Path(f"submissions/{name}.mapqc.yaml").unlink()
+    assert main(["check", "submissions", *POLICY]) == 1
+    assert verdicts() == {"lab-b": "under-integrated"}
+
+
+def test_a_zarr_folder_is_data():
+    anndata.read_h5ad("submissions/lab-b.h5ad").write_zarr("store")
+    assert main(["check", "store", *POLICY, *FLAGS]) == 1
+    assert stored()["verdict"] == "under-integrated"
+
+
+def test_a_folder_without_manifests_is_no_pass_and_leaves_none(capsys):
+    Path("empty").mkdir()
+    assert main(["check", "empty", "--out", "results/lab-a"]) == 2
+    assert "holds no *.mapqc.yaml" in capsys.readouterr().err
+    assert not Path("results/lab-a/result.json").exists()
+
+
+def test_data_files_of_one_name_share_no_folder_and_no_waiver():
+    waive("query")
+    for folder in ("one", "two"):
+        Path(folder).mkdir()
+        shutil.copy("submissions/lab-b.h5ad", f"{folder}/query.h5ad")
+    assert main(["check", "one/query.h5ad", *POLICY, *FLAGS, "--out", "alone"]) == 0
+    assert main(["check", "one/query.h5ad", "two/query.h5ad", *POLICY, *FLAGS]) == 1
+    assert verdicts() == {"one/query.h5ad": "under-integrated", "two/query.h5ad": "under-integrated"}
+
+
+def test_manifests_of_one_name_are_invalid():
+    waive("lab-b")
+    shutil.copytree("submissions", "other")
+    Path("other/lab-b.mapqc.yaml").rename("other/LAB-B.mapqc.yaml")
+    assert main(["check", LAB_B, "other/LAB-B.mapqc.yaml", *POLICY]) == 2
+    assert list(verdicts().values()) == ["invalid", "invalid"]
+
+
+def test_a_name_cannot_lead_out_of_the_result_folder_or_onto_the_index():
+    manifests = ["...mapqc.yaml", "index.html.mapqc.yaml"]
+    for manifest in manifests:
+        Path(manifest).touch()
+    assert main(["check", *manifests]) == 2
+    assert list(verdicts().values()) == ["invalid", "invalid"]
+    assert Path("mapqc-results/index.html").is_file()
+
+
+@pytest.mark.parametrize(("inputs", "out"), [([LAB_A], "results/lab-a"), (["submissions"], "results")])
+def test_a_run_that_dies_leaves_no_earlier_verdict(inputs, out, monkeypatch):
+    def interrupt(*arguments, **keywords):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(checking, "judge", interrupt)
+    Path(out, "notes.txt").touch()
+    assert main(["check", *inputs, *POLICY, "--out", out]) == 130
+    assert [path.name for path in Path(out).rglob("*") if path.is_file()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["results/lab-a/cells.csv.gz"],
+        ["link.csv.gz"],
+        ["table.mapqc.yaml"],
+        ["mapped.h5ad", "--sample-sheet", "results/lab-a/cells.csv.gz"],
+        ["mapped.h5ad", "--reference", "results/lab-a/cells.csv.gz"],
+        ["mapped.h5ad", "--policy", "table-policy.yaml"],
+    ],
+)
+def test_results_never_overwrite_an_input(arguments, capsys):
+    table = Path("results/lab-a/cells.csv.gz")
+    before = table.read_bytes()
+    Path("link.csv.gz").symlink_to(table)
+    Path("table.mapqc.yaml").write_text(f"version: 1\ndata: {table}\n")
+    Path("table-policy.yaml").write_text(f"version: 1\nreference: {{data: {table}, sha256: {'a' * 64}}}\n")
+    assert main(["check", *arguments, "--out", "results/lab-a"]) == 2
+    assert "would change the input cells.csv.gz" in capsys.readouterr().err
+    assert table.read_bytes() == before
+
+
+def test_out_must_be_a_folder(capsys):
+    assert main(["check", LAB_A, "--out", "mapped.h5ad"]) == 2
+    assert "--out needs a folder" in capsys.readouterr().err
+
+
+def test_a_report_that_cannot_be_drawn_exits_4_and_still_shows_the_verdict(monkeypatch, capsys):
+    def fail(self, folder, pdf):
+        raise ReportError("Pango is missing.")
+
+    monkeypatch.setattr(Result, "save", fail)
+    assert main(["check", LAB_B, *POLICY, "--pdf"]) == 4
+    said = capsys.readouterr()
+    assert "under-integrated" in said.out
+    assert "Pango is missing." in said.err
+
+
+def test_a_policy_that_was_not_named_is_pointed_out(capsys):
+    assert main(["check", LAB_A]) == 2
+    assert "add --policy mapqc-policy.yaml" in capsys.readouterr().err

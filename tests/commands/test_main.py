@@ -1,0 +1,75 @@
+"""What holds for every command: usage, crashes and interrupts never look like a verdict."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from mapqc_gate import __version__
+from mapqc_gate.cli import check, main
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        [],
+        ["chek"],
+        ["check"],
+        ["check", "x", "--threads", "0"],
+        ["check", "x", "--seed", "-1"],
+        ["check", "x", "--pol"],
+    ],
+)
+def test_wrong_usage_exits_2(argv, capsys):
+    assert main(argv) == 2
+    assert "usage: mapqc-gate" in capsys.readouterr().err
+
+
+def test_version(capsys):
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"mapqc-gate {__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (RuntimeError("a label\n::error::\x1b[2J ##[error]"), 4),
+        (MemoryError(), 4),
+        (SystemExit(0), 4),
+        (SystemExit(1), 4),
+        (KeyboardInterrupt(), 130),
+    ],
+)
+def test_a_failure_is_no_verdict(error, code, monkeypatch, capsys):
+    def fail(args):
+        raise error
+
+    monkeypatch.delenv("MAPQC_GATE_DEBUG", raising=False)
+    monkeypatch.setattr(check, "run", fail)
+    assert main(["check", "x"]) == code
+    said = capsys.readouterr().err
+    assert said.startswith("mapqc-gate: ")
+    assert not any(mark in said for mark in ("Traceback", "\n::", "\x1b", "##["))
+
+
+def test_help_imports_nothing_heavy():
+    program = (
+        "import sys; from mapqc_gate.cli import COMMANDS, main\n"
+        "assert not any(main([command, '--help']) for command in COMMANDS)\n"
+        "sys.exit(', '.join({'numpy', 'pandas', 'pydantic', 'rich', 'yaml'} & set(sys.modules)) or None)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_ascii_terminal_gets_the_verdict_and_a_closed_pipe_does_not_forge_one(demo_folder, tmp_path):
+    command = [sys.executable, "-m", "mapqc_gate", "check", "submissions/lab-a.mapqc.yaml"]
+    command += ["--policy", "mapqc-policy.yaml", "--out", tmp_path]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=demo_folder, env=environment, capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+    with subprocess.Popen(command, cwd=demo_folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        process.stdout.close()
+    assert process.returncode == 4
