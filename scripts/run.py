@@ -23,7 +23,8 @@ def install(requirement):
         print("Setting up", VENV, flush=True)
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv"], check=True)
-    subprocess.run([PYTHON, "-m", "uv", "pip", "install", "--quiet", "--editable", requirement], cwd=ROOT, check=True)
+    options = ["--quiet", "--python", PYTHON, "--editable", requirement]
+    subprocess.run([PYTHON, "-m", "uv", "pip", "install", *options], cwd=ROOT, check=True)
 
 
 def main(arguments):
