@@ -17,9 +17,11 @@ ROOT = Path(__file__).parents[2]
 UV = (sys.executable, "-m", "uv", "--quiet")
 
 
-def run(*command, cwd, **variables):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
-    done = subprocess.run(command, cwd=cwd, env=environment | variables, capture_output=True, text=True, check=False)
+def run(*command, cwd):
+    # Without CI's constraints, an install gets the newest libraries, as a user's does.
+    dropped = ("PYTHON", "PYTEST", "UV_CONSTRAINT")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
