@@ -113,7 +113,10 @@ def _open(url: str, hosts: Collection[str] | None, timeout: float) -> HTTPRespon
             return response
         response.close()
         if response.status in (301, 302, 303, 307, 308) and (location := response.headers["Location"]):
-            address = urljoin(address, location)
+            try:
+                address = urljoin(address, location)
+            except ValueError:  # no address at all, which the next line refuses
+                address = location
             require_allowed(address, hosts)
         elif response.status in (401, 403, 404, 410):
             message = f"{public(url)} answers with HTTP status {response.status}."

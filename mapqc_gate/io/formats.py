@@ -90,8 +90,11 @@ def identify(path: Path, name: str) -> Format:
     return Format.TEXT
 
 
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == _GZIP
+
+
 def open_text(path: Path) -> BufferedIOBase:
     """The bytes of a text file, which may be compressed with gzip."""
-    with path.open("rb") as file:
-        compressed = file.read(2) == _GZIP
-    return gzip.open(path) if compressed else path.open("rb")
+    return gzip.open(path) if is_gzip(path) else path.open("rb")

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from mapqc_gate.io.formats import Format, identify, reading, wrong_format
+from mapqc_gate.io.hdf5_file import HeapCheckedFile
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 from mapqc_gate.models.limits import MAX_NESTING
@@ -37,7 +38,7 @@ def open_store(
             if kind is Format.HDF5:
                 import h5py
 
-                root = stack.enter_context(h5py.File(path, "r"))
+                root = stack.enter_context(h5py.File(stack.enter_context(HeapCheckedFile(path)), "r"))
                 _vet_hdf5(root, parts, name, set(), 0)
             elif kind in (Format.ZARR_FOLDER, Format.ZARR_ZIP):
                 import zarr

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from mapqc_gate.io import delimited
-from mapqc_gate.io.formats import open_text
+from mapqc_gate.io.formats import is_gzip, open_text
 from mapqc_gate.models.cell_data import require_room
 from mapqc_gate.models.findings import InvalidInput, quoted
 from mapqc_gate.models.limits import MAX_LINE_BYTES
@@ -71,11 +71,14 @@ class TextTable:
         names, wanted = [str(place) for place in range(len(self.layout.header))], [str(place) for place in places]
         options = (
             csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES, use_threads=False),
-            csv.ParseOptions(self.layout.delimiter, newlines_in_values=True, invalid_row_handler=on_uneven_row),
+            csv.ParseOptions(
+                delimiter=self.layout.delimiter, newlines_in_values=True, invalid_row_handler=on_uneven_row
+            ),
             csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
         )
-        with open_text(self._path) as stream:
-            stream.seek(self._start)
+        # Arrow reads ahead in a thread of its own, which must not hold a Python file.
+        with pa.input_stream(self._path, compression="gzip" if is_gzip(self._path) else None) as stream:
+            stream.read(self._start)
             try:
                 yield from csv.open_csv(stream, *options)
             except pa.ArrowInvalid as error:

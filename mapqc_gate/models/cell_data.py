@@ -72,7 +72,8 @@ class Labels:
         """From a NumPy or pandas array of any type."""
         if isinstance(values, pd.Categorical):
             return cls.coded(values.codes, values.categories, column)
-        cell_codes, distinct = pd.factorize(values)
+        plain = isinstance(values, pd.arrays.NumpyExtensionArray)
+        cell_codes, distinct = pd.factorize(np.asarray(values) if plain else values)
         return cls.coded(cell_codes.astype(np.int32), distinct, column)
 
     def __getitem__(self, rows: Rows) -> "Labels":

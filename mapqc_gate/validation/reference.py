@@ -1,6 +1,7 @@
 """The reference: cells that cannot serve as a baseline are left out, if enough remain."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from mapqc_gate.models.findings import Code, Findings, InvalidInput, all_quoted,
 from mapqc_gate.validation import coordinates, embedding
 from mapqc_gate.validation.groups import Grouping
 from mapqc_gate.validation.labels import as_rows, count_of, meaning, spelt_out
-from mapqc_gate.validation.samples import Sample, gather, with_counts
+from mapqc_gate.validation.samples import gather, with_counts
 from mapqc_gate.validation.selection import Needs, Selection, setting
 from mapqc_gate.validation.side import Side, assemble, grouped
 
@@ -48,7 +49,7 @@ def read_reference(
 
     samples = gather(grouping.groups, "reference")
     if all(selection.has(field) for field in needs.fields(query=False)) and not findings.errors:
-        _check_size(samples, needs, findings)
+        check_size(((sample.dataset, sample.cells) for sample in samples), needs, findings)
     if values is None:
         return None
     with findings.gathering("columns.cell_type"):
@@ -98,8 +99,9 @@ def _leave_out(cells: int, total: int, defect: str, error: Code, fix: str, findi
     findings.append(codes.REFERENCE_CELLS_LEFT_OUT(f"{message} They are left out.", "Repair or remove them."))
 
 
-def _check_size(samples: list[Sample], needs: Needs, findings: Findings) -> None:
-    sizes = Counter(sample.dataset for sample in samples if sample.cells >= needs.min_cells)
+def check_size(samples: Iterable[tuple[str, int]], needs: Needs, findings: Findings) -> None:
+    """Whether samples, each given as its dataset and its number of cells, are enough for a baseline."""
+    sizes = Counter(dataset for dataset, cells in samples if cells >= needs.min_cells)
     count, wanted = sizes.total(), needs.min_reference_samples
     pairs, wanted_pairs = (count**2 - sum(size**2 for size in sizes.values())) // 2, wanted * (wanted - 1) // 2
     large = f" of at least {needs.min_cells} cells" if needs.min_cells > 1 else ""

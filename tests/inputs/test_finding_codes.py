@@ -1,0 +1,24 @@
+from pathlib import Path
+
+from mapqc_gate.models.codes import table
+from mapqc_gate.models.policy import Consortium, Limits, Policy, Scoring, Waiver
+from mapqc_gate.models.submission import Columns, Submission
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_the_table_of_codes_is_current():
+    written = (DOCS / "findings.md").read_text(encoding="utf-8")
+    assert written == table.markdown(), "Run: python -m mapqc_gate.models.codes.table > docs/findings.md"
+
+
+def test_each_code_has_one_meaning():
+    names = [code.code for code in table.all_codes()]
+    assert len(names) == len(set(names))
+
+
+def test_every_key_is_documented():
+    pages = {"submitter.md": (Submission, Columns), "consortium.md": (Policy, Scoring, Limits, Waiver, Consortium)}
+    for page, models in pages.items():
+        content = (DOCS / page).read_text(encoding="utf-8")
+        assert not [key for model in models for key in model.model_fields if f"{key}`" not in content]

@@ -1,0 +1,167 @@
+"""Tables of cells and sample sheets, as R, Windows and spreadsheets save them."""
+
+import csv
+import gzip
+
+import numpy as np
+import pytest
+from input_cases import APART, JOINT, as_table, assert_clean, codes, is_query, mapping, sides, text
+
+from mapqc_gate.api.inputs import prepare
+
+
+def with_header(change):
+    return lambda table: table.rename(columns=change).to_csv()
+
+
+def width(table):
+    return table.shape[1]
+
+
+SAVED = {
+    "plain": lambda table: table.to_csv(),
+    "tabs": lambda table: table.to_csv(sep="\t"),
+    "windows": lambda table: "\ufeff" + table.to_csv(lineterminator="\r\n"),
+    "old mac": lambda table: table.to_csv(lineterminator="\r"),
+    "semicolons": lambda table: table.to_csv(sep=";", decimal=","),
+    "quoted decimal commas": lambda table: table.to_csv(decimal=","),
+    "separator line": lambda table: "sep=;\n" + table.to_csv(sep=";"),
+    "title": lambda table: "Sample list, part 1, part 2 (Müller)\n\n" + table.to_csv(),
+    "padded title": lambda table: "\ufeffSample" + "," * width(table) + "\r\n" + table.to_csv(),
+    "empty rows": lambda table: "\n" + table.to_csv().replace("\n", f"\n\n{',' * width(table)}\n \n", 3) + ",,\n",
+    "upper case": with_header(str.upper),
+    "spaced header": with_header(lambda name: f" {name.replace('_', ' ').title()} "),
+    "spaces": lambda table: table.to_csv(quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "trailing delimiter": lambda table: table.to_csv(lineterminator=",\n"),
+    "columns reversed": lambda table: table.iloc[:, ::-1].to_csv(),
+    "other columns": lambda table: table.assign(notes='a; b, "c"\nd').to_csv(),
+    "write.table": lambda table: table.to_csv(sep=" ", index_label=False),
+    "write.table with tabs": lambda table: table.to_csv(sep="\t", index_label=False),
+}
+
+
+def saved(tmp_path, content, name="table.csv"):
+    (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return tmp_path / name
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_however_it_was_saved(form, tmp_path):
+    prepared = prepare(saved(tmp_path, SAVED[form](as_table(mapping()))), **JOINT)
+    assert_clean(prepared)
+    assert list(prepared.mapping.names) == list(mapping().obs_names[1500:])
+
+
+def test_parquet_and_gzip(tmp_path):
+    table = as_table(mapping())
+    table.astype({"sample": "category"}).to_parquet(tmp_path / "cells.parquet")
+    for path in (tmp_path / "cells.parquet", saved(tmp_path, gzip.compress(table.to_csv().encode()), "cells.csv.gz")):
+        prepared = prepare(path, **JOINT | {"embedding": "x_emb_"})
+        assert_clean(prepared)
+        assert prepared.mapping.names[0] == "cell1500"
+
+
+def test_numbered_columns_are_in_numeric_order(tmp_path):
+    table = as_table(mapping()).rename(columns={f"X_emb_{i + 1}": f"PC{i + 7}" for i in range(6)})
+    table = table.assign(level_1="a", level_2="b")
+    path = saved(tmp_path, table[sorted(table)].to_csv(index=False))
+    assert_clean(prepare(path, **JOINT | {"embedding": None}))
+    path = saved(tmp_path, table.assign(harmony_1=0.1, harmony_2=0.2, harmony_3=0.3).to_csv())
+    assert "'PC', 'harmony'" in text(prepare(path, **JOINT | {"embedding": None}), "embedding-ambiguous")
+
+
+def test_a_tables_labels_mean_what_was_typed(tmp_path):
+    table = as_table(mapping()).replace({"sample 9": "01", "sample 10": "1", "sample 11": "1e3"})
+    assert {"01", "1", "1e3"} < set(prepare(saved(tmp_path, table.to_csv()), **JOINT).mapping.query.samples["name"])
+
+
+def with_last(value):
+    table = as_table(mapping()).astype({"X_emb_6": object})
+    table.iloc[-1, -1] = value
+    return table.to_csv()
+
+
+@pytest.mark.parametrize(
+    ("make", "code", "words"),
+    [
+        (lambda: with_last("NA"), "coordinates-damaged", "1 of 800"),
+        (lambda: with_last(""), "coordinates-damaged", "1 of 800"),
+        (lambda: with_last("1,234"), "table-malformed", "thousands separator"),
+        (lambda: with_last("3-Mar"), "table-malformed", "row 2,300 of column 'X_emb_6' holds '3-Mar'"),
+        (lambda: with_last(1)[:-30], "table-malformed", "cut short"),
+        (lambda: with_last(1).replace("donor,", "sample,"), "table-malformed", "2 columns are named 'sample'"),
+        (lambda: with_last(1).replace("X_emb_2", "X_emb_1"), "table-malformed", "2 columns are named"),
+        (lambda: with_last(1).replace("type 1", "é").encode("cp1252"), "table-malformed", "UTF-8"),
+        (lambda: with_last(1).encode("utf-16"), "file-format", "UTF-16"),
+        (lambda: with_last(1).partition("\n")[2], "table-malformed", "no row is a header"),
+        (lambda: with_last(1).partition("\n")[0], "no-cells", "no cells"),
+    ],
+)
+def test_a_bad_table_gets_its_cause_named(make, code, words, tmp_path):
+    assert words in text(prepare(saved(tmp_path, make()), **JOINT), code)
+
+
+def sheet_of(adata):
+    return adata.obs[["sample", "dataset", "condition", "donor"]].drop_duplicates().reset_index(drop=True)
+
+
+def without_labels():
+    """As the HLCA tutorial leaves it: the columns are there, and empty on the query's rows."""
+    adata = mapping()
+    adata.obs.loc[is_query(adata), ["dataset", "condition", "donor"]] = np.nan
+    return adata
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_sheet_however_it_was_saved(form, tmp_path):
+    sheet = saved(tmp_path, SAVED[form](sheet_of(sides()[0])))
+    assert_clean(prepare(without_labels(), sample_sheet=sheet, **JOINT))
+
+
+def test_a_sheet_adds_whole_columns_to_both_sides(tmp_path):
+    sheet = saved(tmp_path, sheet_of(mapping()).assign(notes="é").to_csv(index=False).encode("cp1252"))
+    query, reference = sides()
+    for side in (query, reference):
+        side.obs = side.obs[["sample", "cell_type"]]
+    assert_clean(prepare(query, reference=reference, sample_sheet=sheet, **APART))
+    unnamed = APART | dict.fromkeys(["dataset", "condition", "donor"])
+    assert_clean(prepare(query, reference=reference, sample_sheet=sheet, **unnamed))
+
+
+def test_the_querys_row_is_not_applied_to_a_reference_sample_of_that_id(tmp_path):
+    adata = mapping()
+    adata.obs["sample"] = adata.obs["sample"].replace("sample 16", "sample 0")
+    sheet = saved(tmp_path, sheet_of(sides(adata)[0])[["sample", "condition"]].to_csv())
+    del adata.obs["condition"]
+    found = prepare(adata, sample_sheet=sheet, **JOINT).mapping
+    assert len(found.reference) == 1500
+    assert found.query.samples.set_index("name")["condition"]["sample 0"] == "disease"
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "words"),
+    [
+        (lambda rows: rows + "sample 9,new study,disease,donor 9\n", "sheet-conflict", "'disease' on line 10"),
+        (lambda rows: rows + "sample 0,study 0,disease,donor 0\n", "sheet-conflict", "'healthy' in the data"),
+        (lambda rows: rows.replace("sample 12", "sample 21"), "labels-missing", "'sample 12'"),
+        (lambda rows: rows.replace("sample,", "id,"), "table-malformed", "header with 'sample'"),
+        (lambda rows: rows.replace("disease", "IPF, severe"), "table-malformed", "line 6 has 5 fields"),
+        (lambda rows: rows.replace("disease", "é").encode("cp1252"), "table-malformed", "UTF-8"),
+        (lambda rows: b"PK\x03\x04\0\0[Content_Types].xml", "file-format", "workbook"),
+    ],
+)
+def test_a_bad_sheet_gets_its_cause_named(change, code, words, tmp_path):
+    sheet = saved(tmp_path, change(sheet_of(sides()[0]).to_csv(index=False)))
+    prepared = prepare(without_labels(), sample_sheet=sheet, **JOINT)
+    assert code in codes(prepared)
+    assert words in text(prepared, code)
+
+
+def test_a_recurring_id_needs_its_dataset_in_the_sheet(tmp_path):
+    adata = mapping()
+    adata.obs.loc[adata.obs["sample"] == "sample 16", ["dataset", "sample"]] = ["other", "sample 9"]
+    expected, rows = prepare(adata, **JOINT), sheet_of(sides(adata)[0])
+    adata.obs.loc[is_query(adata), "condition"] = None
+    assert_clean(prepare(adata, sample_sheet=saved(tmp_path, rows.to_csv()), **JOINT), expected)
+    vague = saved(tmp_path, rows.drop(columns=["dataset", "donor"]).drop_duplicates("sample").to_csv())
+    assert "several datasets" in text(prepare(adata, sample_sheet=vague, **JOINT), "sheet-conflict")
