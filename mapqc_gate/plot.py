@@ -26,16 +26,14 @@ class Figure:
     svg: str = field(repr=False)
     width: int
     height: int
+    _page: str = field(repr=False)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write an `.svg` file, or a `.pdf` file, which needs Pango."""
         ending = Path(path).suffix.lower()
         if ending not in (".svg", ".pdf"):
             raise ValueError(f"A figure is saved as .svg or .pdf, and '{Path(path).name}' is neither.")
-        style = (
-            f"@page {{ size: {self.width}px {self.height}px; margin: 0 }} body {{ margin: 0 }} svg {{ display: block }}"
-        )
-        content = self.svg.encode() if ending == ".svg" else pdf.render(f"<style>{style}</style>{self.svg}")
+        content = self.svg.encode() if ending == ".svg" else pdf.render(self._page)
         with write_atomically(path) as temporary:
             temporary.write_bytes(content)
 
@@ -86,7 +84,10 @@ def _figure(name: str, result: Result) -> Figure:
     width = max(x + panel.width for x, _, panel in placed) + _GAP
     height = max(y + panel.height for _, y, panel in placed) + _GAP
     template = environment(result.branding.templates).get_template("figures/file.svg")
-    return Figure(template.render(placed=placed, width=width, height=height).strip(), width, height)
+    svg, page = (
+        template.render(placed=placed, width=width, height=height, print=printed).strip() for printed in (False, True)
+    )
+    return Figure(svg, width, height, page)
 
 
 def _arrange(panels: Sequence[Panel]) -> list[tuple[int, int, Panel]]:

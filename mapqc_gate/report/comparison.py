@@ -57,13 +57,17 @@ def rank(entries: Sequence[Entry]) -> list[Place]:
 
 
 def conclusion(places: Sequence[Place]) -> str:
-    best = [place for place in places if place.rank == 1 and place.record.verdict is Verdict.PASS]
-    if not best:
+    passing = [place for place in places if place.record.verdict is Verdict.PASS]
+    if not passing:
         return "None of these mappings passes."
+    best = [place for place in passing if place.rank == 1]
+    count = f"{len(passing)} of {len(places)} {'passes' if len(passing) == 1 else 'pass'}"
+    if waived := sum(bool(text.waived(place.record)) for place in passing):
+        count += f" ({waived} with waivers)"
     if len(best) > 1:
         others = best[1].name if len(best) == 2 else f"{len(best) - 1} others"
-        return f"{best[0].name} and {others} share first place: their difference is within the noise."
-    return f"{best[0].name} ranks first, with the verdict {text.verdict(best[0].record)}."
+        return f"{count}. {best[0].name} and {others} share first place: their difference is within the noise."
+    return f"{count}. {best[0].name} ranks first."
 
 
 def caveat(places: Sequence[Place]) -> str | None:

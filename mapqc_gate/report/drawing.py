@@ -27,8 +27,11 @@ class Drawing:
         self.files[folder.MARKDOWN] = markdown.render(record).encode()
         self.files[folder.HTML] = self.html("report.html", context).encode()
         if pdf:
+            context |= {"print": True}
             try:
-                self.files[folder.PDF] = printer.render(self.html("report.html", context | {"print": True}))
+                self.files[folder.PDF] = printer.render(
+                    self.html("report.html", context), lambda: self.html("report.html", context | {"crowded": True})
+                )
             except ReportError as error:
                 self._problems.append(f"{error} The other files were written; `mapqc-gate report --pdf` adds the PDF.")
 

@@ -30,7 +30,7 @@ M = TypeVar("M", bound=Model)
 
 
 def has_index(folder: Path) -> bool:
-    return (folder / INDEX).is_file() and _GENERATOR in (folder / INDEX).read_bytes()
+    return _is_our_page(folder / INDEX)
 
 
 def clear(folder: Path) -> None:
@@ -38,7 +38,7 @@ def clear(folder: Path) -> None:
     if has_index(folder):
         for name in (MARKDOWN, INDEX):
             (folder / name).unlink(missing_ok=True)
-    if (folder / RECORD).exists() or (folder / MULTIQC).exists():
+    if (folder / RECORD).exists() or (folder / MULTIQC).exists() or _is_our_page(folder / HTML):
         for name in RESULT_FILES:
             (folder / name).unlink(missing_ok=True)
 
@@ -80,6 +80,10 @@ def read_tables(folder: Path, record: Record) -> Tables:
 
 def read_branding(folder: Path) -> Branding:
     return _parse(Branding, folder / BRANDING) if (folder / BRANDING).exists() else Branding()
+
+
+def _is_our_page(path: Path) -> bool:
+    return path.is_file() and _GENERATOR in path.read_bytes()
 
 
 def _parse(model: type[M], path: Path) -> M:

@@ -25,7 +25,7 @@ def render(record: Record) -> str:
         "case_excess": case.value if case else None,
         "case_limit": record.case.limit if case else None,
     }
-    row = {"verdict": text.verdict(record), "cells": record.provenance.query.cells}
+    row: dict[str, object] = {"verdict": text.verdict(record), "cells": record.provenance.query.cells}
     row |= {key: round(100 * share, 4) for key, share in shares.items() if share is not None}
     content = {
         "id": "mapqc_gate",

@@ -10,15 +10,12 @@ from mapqc_gate.models.tables import Tables
 from mapqc_gate.report import text
 from mapqc_gate.report.figures import heat
 from mapqc_gate.report.figures.catalog import FIGURES
-from mapqc_gate.report.figures.layout import text_width
-
-_FIRST_PAGE = 1500
-"""Running text that page one of the PDF has room for beside nine checks, in ems."""
-_EXTRA_CHECK = 40
+from mapqc_gate.report.figures.neighborhoods import kept_sizes
 
 
 def context(record: Record, tables: Tables, branding: Branding) -> dict[str, Any]:
-    steps = text.next_steps(record)
+    causes = {finding.fix: f"{finding.message} " for finding in reversed(record.findings)}
+    steps = [causes.get(fix, "") + fix for fix in text.next_steps(record)]  # a finding's fix leans on its message
     advice = [check.fix for check in record.checks if check.status is Status.ADVISORY and check.fix]
     return {
         "record": record,
@@ -28,9 +25,11 @@ def context(record: Record, tables: Tables, branding: Branding) -> dict[str, Any
         "waived": text.waived(record),
         "findings": text.by_severity(record.findings),
         "samples": heat.in_order(record.samples),
+        "case_excess": text.case_excess(record),
+        "donors": any(sample.donor for sample in record.samples),
         "contrasts": _contrasts(record),
         "neighborhoods": {"drawn": len(tables.neighborhoods), **_sizes(tables)},
-        "crowded": _crowded(record, steps + advice),
+        "crowded": False,
         "print": False,
         "embedded": False,
     }
@@ -47,15 +46,5 @@ def _contrasts(record: Record) -> dict[str, list[Contrast]]:
 
 
 def _sizes(tables: Tables) -> dict[str, int]:
-    k = tables.neighborhoods["k"].dropna() if len(tables.neighborhoods) else ()
-    return {"kept": len(k), "smallest": int(min(k, default=0)), "largest": int(max(k, default=0))}
-
-
-def _crowded(record: Record, steps: list[str]) -> bool:
-    """Whether page one must leave the checks' messages to page two, to keep the sign-off on it."""
-    passages = [record.summary, record.title or "", record.name, *steps, *record.provenance.overrides]
-    passages += [check.waiver or "" for check in record.checks]
-    # A message is set in a column half the width of the page, and the last line of any passage is part empty.
-    length = sum(text_width(passage, 1) + 30 for passage in passages if passage)
-    length += sum(2 * text_width(check.message, 1) + _EXTRA_CHECK for check in record.checks)
-    return length > _FIRST_PAGE
+    k = kept_sizes(tables.neighborhoods).tolist()
+    return {"kept": len(k), "smallest": min(k, default=0), "largest": max(k, default=0)}

@@ -34,7 +34,7 @@ _NEGATIVE = r"-\d+(\.\d+)?$"
 
 def write(frame: pd.DataFrame, name: str, path: Path) -> None:
     columns: dict[str, Any] = {_INDEX: frame.index} if name == "cells" else {}
-    columns |= dict.fromkeys(COLUMNS[name], ()) if frame.columns.empty else dict(frame.items())
+    columns |= dict.fromkeys(COLUMNS[name], ()) if frame.columns.empty else {str(key): frame[key] for key in frame}
     table = pa.table({key: _guarded(pa.array(column, from_pandas=True)) for key, column in columns.items()})
     with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
         csv.write_csv(table, stream, csv.WriteOptions(batch_size=50_000))

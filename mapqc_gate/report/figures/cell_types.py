@@ -6,7 +6,7 @@ import pandas as pd
 from mapqc_gate.models.result import Record
 from mapqc_gate.report.figures.layout import WIDE, Panel, chunks, score_axis, text_width
 
-_ROW, _MARGINS, _MOST_ROWS = 28, 74, 28
+_ROW, _MARGINS, _MOST_ROWS = 24, 74, 40
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 

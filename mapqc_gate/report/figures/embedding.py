@@ -7,7 +7,7 @@ from mapqc_gate.models.result import Record
 from mapqc_gate.report.figures.layout import HALF, Panel
 from mapqc_gate.report.figures.raster import scatter
 
-STATES = ("close", "distant", "stranded", "unscored")
+_KINDS = ("reference", "close", "distant", "stranded", "unscored")
 _LEFT, _TOP, _WIDTH, _HEIGHT, _PADDING = 20, 24, HALF - 22, 330, 8
 
 
@@ -24,12 +24,12 @@ def cells(record: Record, points: pd.DataFrame) -> list[Panel]:
     x, y = ((xy - (low + high) / 2) * [zoom, -zoom] + size / 2).T
     role = points["role"].to_numpy(str)
     kinds = np.where(role == "reference", role, points["state"].to_numpy(str))
-    shared = {"box": (_LEFT, _TOP, _WIDTH, _HEIGHT), "kinds": ("reference", *STATES)}
-    shared |= {"axis": "UMAP" if record.provenance.projection == "UMAP" else "PC"}
+    axis = "UMAP" if record.provenance.projection == "UMAP" else "PC"
+    shared = {"box": (_LEFT, _TOP, _WIDTH, _HEIGHT), "kinds": _KINDS, "axis": axis}
     made = []
     for side, title in (("control", "Control cells"), ("case", "Case cells")):
         if (role == side).any():
             shown = (role == side) | (role == "reference")
-            image = scatter(x[shown], y[shown], kinds[shown], _WIDTH, _HEIGHT)
+            image = scatter(x[shown], y[shown], kinds[shown], _WIDTH, _HEIGHT, marks=int((role != "reference").sum()))
             made.append(Panel("map", title, HALF, _TOP + _HEIGHT + 44, {"image": image, **shared}))
     return made

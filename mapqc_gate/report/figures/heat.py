@@ -7,17 +7,16 @@ import numpy as np
 
 from mapqc_gate.models.evidence import Sample
 from mapqc_gate.models.result import Record
-from mapqc_gate.report.figures.layout import WIDE, Panel, chunks, text_width
+from mapqc_gate.report.figures.layout import SLANT, WIDE, Panel, chunks, text_width
 from mapqc_gate.report.figures.raster import png
 
 # Darker at every step, so the order holds without colour.
 _RAMP = ("#fdf3d8", "#fbe3a8", "#f9cb7c", "#f5ae58", "#ee8d3e", "#df6a2f", "#c44a2b", "#a1312c", "#7a1f2b", "#501326")
 _DARK = 5
-"""From this step on, numbers are white, or a dot stands in for them."""
-_MOST_ROWS, _MOST_COLUMNS = 54, 41
+"""The step at which shares reach a half. Where numbers do not fit, a dot marks it and those after it."""
+_MOST_ROWS, _MOST_COLUMNS = 67, 40
+_FEW_COLUMNS = 16
 _MOST_NUMBERS, _NUMBER_WIDTH = 600, 20
-_SLANT = 0.87
-"""Sine of the column labels' angle."""
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,17 @@ def panels(title: str, rows: Sequence[Row], groups: Sequence[str]) -> list[Panel
     groups = [group for group in groups if any(row.shares.get(group) is not None for row in rows)]
     if not groups:
         return []
-    names = min(150, max(text_width(row.label, 11) for row in rows))
-    notes = min(70, max(text_width(row.note, 10) for row in rows))
+    most_name, most_note, most_heading = (190, 90, 190) if len(groups) <= _FEW_COLUMNS else (130, 56, 140)
+    names = min(most_name, max(text_width(row.label, 11) for row in rows))
+    notes = min(most_note, max(text_width(row.note, 10) for row in rows))
     left = round(names + notes + 32)
-    headroom = min(150, max(text_width(group, 11) for group in [*groups, "All cells"]))
+    headroom = min(most_heading, max(text_width(group, 11) for group in [*groups, "All cells"]))
     room = WIDE - left - headroom / 2
-    runs = chunks(groups, min(_MOST_COLUMNS, int(room // 13) - 1))
+    runs = chunks(groups, min(_MOST_COLUMNS, int(room // 12) - 1))
     across = int(min(56, room // (max(map(len, runs)) + 1)))
     numbered = across >= _NUMBER_WIDTH and len(rows) * len(groups) <= _MOST_NUMBERS
     down = 20 if numbered and len(rows) <= 32 else 13
-    top = round(headroom * _SLANT) + 16
+    top = round(headroom * SLANT) + 16
     shared = {"left": left, "top": top, "across": across, "down": down, "ramp": _RAMP, "dark": _DARK}
     shared |= {"name_room": names, "note_room": notes, "headroom": headroom}
     made = []

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from mapqc_gate.report.text import visible
 
 WIDE, HALF = 780, 380
+SLANT = 0.87
+"""The height of a label set at 60 degrees, for each unit of its length."""
 COLOURS = {
     # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
     "control": "#0072b2",

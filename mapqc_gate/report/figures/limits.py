@@ -4,6 +4,7 @@ from typing import Any
 
 from mapqc_gate.models.result import Record
 from mapqc_gate.report.figures.layout import HALF, Panel, chunks, linear_axis
+from mapqc_gate.report.text import case_excess
 
 _ROW, _MARGINS, _MOST_ROWS = 46, 68, 14
 
@@ -25,7 +26,7 @@ def case(record: Record) -> list[Panel]:
     rows = [
         _row(f"{label.label}, in {label.best.group}", label.best.excess, label.best.interval, [])
         for label in record.case.labels
-        if label.best
+        if label.best and case_excess(record)
     ]
     return _panels("Case test", "Excess of cases over controls", "case", rows, record.case.limit)
 

@@ -6,10 +6,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mapqc_gate.models.result import Record
 from mapqc_gate.models.tables import Tables
-from mapqc_gate.report.figures.layout import HALF, WIDE, Axis, Panel, linear_axis, round_step, score_axis
+from mapqc_gate.report.figures.layout import (
+    HALF,
+    SLANT,
+    WIDE,
+    Axis,
+    Panel,
+    linear_axis,
+    round_step,
+    score_axis,
+    text_width,
+)
 from mapqc_gate.report.figures.raster import scatter
 
 _BAR, _BINS = 36, 24
@@ -34,8 +45,14 @@ def outcomes(neighborhoods: pd.DataFrame) -> list[Panel]:
     return [_bars("Neighborhoods kept and dropped", {"kept": dropped.pop("pass", 0), **dropped}, "muted")]
 
 
+def kept_sizes(neighborhoods: pd.DataFrame) -> NDArray[np.int64]:
+    if neighborhoods.empty:
+        return np.empty(0, np.int64)
+    return np.asarray(neighborhoods["k"][neighborhoods["status"] == "pass"].dropna(), np.int64)
+
+
 def sizes(neighborhoods: pd.DataFrame) -> list[Panel]:
-    k = neighborhoods["k"].dropna().to_numpy(float) if "k" in neighborhoods else np.empty(0)
+    k = kept_sizes(neighborhoods)
     if not k.size:
         return []
     step = round_step(max(k.max(), _BINS), _BINS)
@@ -69,7 +86,7 @@ def z_scores(record: Record, tables: Tables) -> list[Panel]:
     x, y = (column + 0.5) / len(shown) * _WIDTH, np.array([axis.at(value) for value in z.tolist()]) - _TOP
     names, starts, counts = (found.tolist() for found in np.unique(types[shown], return_index=True, return_counts=True))
     data = {
-        "image": scatter(x, y, np.where(control, "control", "case"), _WIDTH, _HEIGHT),
+        "image": scatter(x, y, np.where(control, "control", "case"), _WIDTH, _HEIGHT, marks=len(x)),
         "box": (_LEFT, _TOP, _WIDTH, _HEIGHT),
         "axis": axis,
         "bands": [(name, across.at(at), across.at(at + n)) for name, at, n in zip(names, starts, counts, strict=True)],
@@ -77,7 +94,8 @@ def z_scores(record: Record, tables: Tables) -> list[Panel]:
         "kept": len(kept),
         "cases": not control.all(),
     }
-    return [Panel("z-scores", "Samples' z-scores in each neighborhood", WIDE, _TOP + _HEIGHT + 112, data)]
+    footroom = round(min(120, max(text_width(name, 10) for name in names)) * SLANT) + 32
+    return [Panel("z-scores", "Samples' z-scores in each neighborhood", WIDE, _TOP + _HEIGHT + footroom, data)]
 
 
 def _counts(labels: Any) -> dict[str, int]:

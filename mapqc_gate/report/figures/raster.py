@@ -25,13 +25,16 @@ def png(pixels: NDArray[Any], palette: Sequence[str]) -> str:
     return f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"
 
 
-def scatter(x: NDArray[Any], y: NDArray[Any], kinds: NDArray[Any], width: int, height: int) -> str:
-    """Each kind has its colour and its shape. Marks overlap in shuffled order, so that no kind looks commoner."""
+def scatter(x: NDArray[Any], y: NDArray[Any], kinds: NDArray[Any], width: int, height: int, *, marks: int) -> str:
+    """Each kind has its colour and its shape. Marks overlap in shuffled order, so that no kind looks commoner.
+
+    Their size follows `marks`, the number in the whole figure.
+    """
     names = list(COLOURS)
     columns, rows = width * _DENSITY, height * _DENSITY
     x, y = (np.rint(values * _DENSITY).astype(np.intp) for values in (x, y))
     depth = np.random.default_rng(0).permutation(len(x)) + len(_BACKGROUND)
-    radius = 3 if np.count_nonzero(kinds != "reference") > 3000 else 4
+    radius = 3 if marks > 4000 else 4
     canvas = np.zeros(rows * columns, np.int64)
     for colour, kind in enumerate(names, start=1):
         chosen = np.flatnonzero(kinds == kind)

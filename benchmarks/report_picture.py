@@ -1,0 +1,45 @@
+"""Draws docs/images/report.png from a result folder. It needs Chromium.
+
+mapqc-gate demo --lung
+python -m benchmarks.report_picture mapqc-demo/lung
+"""
+
+import os
+import subprocess
+from argparse import ArgumentParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image
+
+PICTURE = Path(__file__).parents[1] / "docs/images/report.png"
+SIZE = (1500, 1130)
+FLAGS = (
+    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+)
+# The head of the report, beside some of its figures.
+STYLE = """<style>
+nav, footer, .lede, figcaption, .tall, #tests > :not(h2, figure), #samples, #map ~ *, #findings { display: none }
+nav + main { margin: 0; max-width: none; columns: 2; column-gap: 3em; padding: 1.6em 2em }
+#cell-types { break-before: column; margin-top: 0 }
+</style>"""
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    report = (parser.parse_args().folder / "report.html").read_text("utf-8")
+    with TemporaryDirectory() as scratch:
+        page, shot = Path(scratch, "page.html"), Path(scratch, "shot.png")
+        page.write_text(report.replace("</head>", f"{STYLE}</head>"), "utf-8")
+        flags = [*FLAGS.split(), "hide-scrollbars", f"user-data-dir={scratch}/profile", f"screenshot={shot}"]
+        flags += [f"window-size={SIZE[0]},{SIZE[1] + 200}", *(["no-sandbox"] if os.geteuid() == 0 else [])]
+        subprocess.run(["chromium", *(f"--{flag}" for flag in flags), page.as_uri()], check=True, capture_output=True)
+        PICTURE.parent.mkdir(exist_ok=True)
+        Image.open(shot).convert("RGB").crop((0, 0, *SIZE)).quantize(256, Image.Quantize.MAXCOVERAGE).save(
+            PICTURE, optimize=True
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,177 @@
+"""Results with made-up figures, so that tests of their presentation do not depend on the rules."""
+
+import numpy as np
+import pandas as pd
+
+from mapqc_gate.api.result import Result
+from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS, Check, CheckName
+from mapqc_gate.models.evidence import CaseLabel, CaseTest, Contrast, ControlTest, Dataset, Group, Sample
+from mapqc_gate.models.findings import Finding
+from mapqc_gate.models.provenance import Input, Provenance
+from mapqc_gate.models.result import Record
+from mapqc_gate.models.submission import Columns
+from mapqc_gate.models.tables import Tables
+
+HOSTILE = '=1+1 <script>alert(1)</script><img src="https://example.org/x"> $x$ [a](b) @name #1 {{7*7}} [red]|`&amp;'
+LONG = "肺胞マクロファージ Альвеолярный макрофаг κύτταρο CD4+ tissue-resident خلية "
+_FAILING = {"under-integrated": CheckName.CONTROL_TEST, "over-integrated": CheckName.CASE_TEST}
+
+
+def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=0.06, name="lab", waiver=None):
+    """`label` starts every piece of users' text."""
+    if verdict == "invalid":
+        return _invalid(label, name)
+    names = [f"{label}sample {number}" for number in range(samples)]
+    kinds = [f"{label}type {number}" for number in range(types)]
+    tables = _tables(names, kinds, label, cells)
+    case, rng = f"{label}disease", np.random.default_rng(0)
+    contrasts = [
+        Contrast(
+            label=case,
+            group=kind,
+            bar=2,
+            case_share=0.1 + 0.6 / place,
+            excess=0.6 / place,
+            interval=(0.5 / place, 0.7 / place),
+            samples=samples // 2,
+            supporting_samples=names[1::2] if place == 1 else (),
+            supporting_donors=samples // 2 if place == 1 else 0,
+            retained=place == 1,
+        )
+        for place, kind in enumerate(kinds, start=1)
+    ]
+    best = CaseLabel(label=case, status="retained", samples=3, donors=3, replicated=True, best=contrasts[0])
+    side = {"cells": cells, "dimensions": 10, "samples": samples, "datasets": 2, "content_sha256": "ab" * 32}
+    side |= {"file": f"{label}data.h5ad", "embedding": f"{label}X_emb", "control": [f"{label}healthy"]}
+    record = Record(
+        name=label + name,
+        title=label or None,
+        verdict=verdict,
+        summary=f"A summary that names {kinds[0]}.",
+        control=ControlTest(distant_share=share, interval=(share - 0.01, share + 0.01), limit=0.15),
+        case=CaseTest(limit=0.2, labels=[best]),
+        groups=[
+            Group(
+                name=kind,
+                status=["usable", "set-aside", "case-specific", "too-thin"][number % 4],
+                control_cells=[90, 1200, 5, 300][number % 4],
+                case_cells=100,
+                control_share=[0.1, 0.6, None, 0.02][number % 4],
+                case_share=0.3,
+                contrasts=[contrasts[number]],
+            )
+            for number, kind in enumerate(kinds)
+        ],
+        samples=[
+            Sample(
+                name=sample,
+                dataset=f"{label}study {number // 2 % 2}",
+                donor=f"{label}donor {number}",
+                condition=case if number % 2 else f"{label}healthy",
+                control=not number % 2,
+                cells=len(range(number, cells, samples)),
+                scored_cells=100,
+                stranded_cells=number,
+                distant_share=rng.beta(1, 8),
+                k_min=500,
+                by_group={kind: rng.beta(0.5, 2) for kind in kinds if rng.random() < 0.9},
+            )
+            for number, sample in enumerate(names)
+        ],
+        datasets=[
+            Dataset(name=f"{label}study {n}", control_samples=2, case_samples=1, cells=600, control_share=share)
+            for n in range(2)
+        ],
+        checks=[_check(check, verdict, share, kinds[0], waiver) for check in INPUT_CHECKS + MAPPING_CHECKS],
+        findings=[_finding("warning", label)],
+        provenance=Provenance(
+            query=Input(columns=Columns(sample=f"{label}sample", role="role"), query_label="query", **side),
+            reference=Input(**side),
+            overrides=["--seed"],
+            grouping="query labels",
+            projection="PCA",
+            command=f"mapqc-gate check {label}data.h5ad",
+        ),
+    )
+    return Result.of(record, tables)
+
+
+def _check(name, verdict, share, kind, waiver):
+    fields = {"name": name, "status": "passed", "message": f"What the {name} check found in {kind}."}
+    if name is CheckName.CONTROL_TEST:
+        fields |= {"value": share, "interval": (share - 0.01, share + 0.01), "limit": 0.15, "higher_is_better": False}
+    if name is CheckName.CASE_TEST:
+        fields |= {"value": 0.6, "interval": (0.5, 0.7), "limit": 0.2}
+    if name is _FAILING.get(verdict):
+        fields |= {"status": "failed", "fix": f"Map {kind} again."}
+    if name is CheckName.COVERAGE and verdict == "inconclusive":
+        fields |= {"status": "inconclusive", "fix": "Draw more neighborhoods."}
+    if name is CheckName.STRUCTURE and waiver:
+        fields |= {"status": "waived", "waiver": waiver}
+    return Check(**fields)
+
+
+def _finding(severity, label):
+    message, fix = f"A finding about {label}sample 0.", f"Correct {label}sample 0."
+    return Finding(code="some-code", severity=severity, message=message, fix=fix, check=CheckName.DATA)
+
+
+def _invalid(label, name):
+    checks = [
+        Check(name=check, status="failed" if check is CheckName.DATA else "skipped", message="Not readable.")
+        for check in INPUT_CHECKS + MAPPING_CHECKS
+    ]
+    record = Record(
+        name=label + name,
+        verdict="invalid",
+        summary="The input cannot be judged.",
+        control=ControlTest(limit=0.15),
+        case=CaseTest(limit=0.2),
+        checks=checks,
+        findings=[_finding("error", label)],
+        provenance=Provenance(),
+    )
+    return Result.of(record, Tables())
+
+
+def _tables(names, kinds, label, count):
+    rng, labels = np.random.default_rng(0), pd.Categorical.from_codes
+    sample = np.arange(count) % len(names)
+    score = np.where(rng.random(count) < 0.2, np.nan, rng.standard_t(3, count) + sample % 2)
+    state = np.where(np.isnan(score), rng.integers(2, 4, count), score > 2)
+    states = ["close", "distant", "stranded", "unscored"]
+    cells = pd.DataFrame(
+        {
+            "mapqc_score": score,
+            "reason": labels(np.where(state > 1, state - 2, -1), ["stranded", "not sampled"]),
+            "distant_share": np.where(state == 3, np.nan, rng.random(count)),
+            "state": labels(state, states),
+            "n_neighborhoods": rng.integers(0, 9, count),
+            "sample": labels(sample, names),
+            "dataset": labels(sample // 2 % 2, [f"{label}study 0", f"{label}study 1"]),
+            "condition": labels(sample % 2, [f"{label}healthy", f"{label}disease"]),
+            "control": sample % 2 == 0,
+            "cell_type": labels(rng.integers(0, len(kinds), count), kinds),
+        },
+        index=pd.Index([f"{label}cell{number}" for number in range(count)], name="cell"),
+    )
+    drawn, shown = max(count // 125, 40), min(count, 15_000)
+    kept = np.arange(drawn) % 5 > 0
+    neighborhoods = pd.DataFrame(
+        {
+            "center": cells.index[:drawn],
+            "cell_type": cells["cell_type"].array[:drawn],
+            "k": np.where(kept, 500 + rng.geometric(0.003, drawn), np.nan),
+            "status": labels(kept.astype(int), ["not enough reference samples from different studies", "pass"]),
+            "reference_samples": 5,
+            "query_samples": 4,
+        }
+    )
+    rows = np.repeat(np.flatnonzero(kept), 4)
+    z_scores = pd.DataFrame(
+        {"neighborhood": rows, "sample": labels(rng.integers(0, len(names), len(rows)), names)}
+    ).assign(z=rng.standard_t(2, len(rows)))
+    points = cells[:shown].assign(role=np.where(cells["control"][:shown], "control", "case"))[["role", "state"]]
+    points = pd.concat([points, pd.DataFrame({"role": ["reference"] * shown})], ignore_index=True)
+    points = points.assign(x=rng.normal(size=2 * shown), y=rng.normal(size=2 * shown))
+    return Tables(cells=cells, neighborhoods=neighborhoods, z_scores=z_scores, map=points)

@@ -1,0 +1,130 @@
+import base64
+import html
+import re
+from dataclasses import replace
+from io import BytesIO
+from xml.etree import ElementTree
+
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import mapqc_gate
+from mapqc_gate import plot, simulate
+from mapqc_gate.api.result import Result
+from mapqc_gate.report.figures import cell_types, embedding, heat, layout, neighborhoods
+from mapqc_gate.report.figures.catalog import FIGURES
+
+
+def picture(address):
+    return Image.open(BytesIO(base64.b64decode(address.partition(",")[2]))).convert("RGB")
+
+
+def colour(image, x, y):
+    return "#" + bytes(image.getpixel((int(x), int(y)))).hex()
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_each_figure_is_the_reports_own_and_well_formed(name, tmp_path):
+    result = made_up.result(label=made_up.HOSTILE + "\x00")
+    result.save(tmp_path)
+    figure = getattr(plot, name)(result)
+    figure.save(tmp_path / "figure.svg")
+    tags = {element.tag.partition("}")[2] for element in ElementTree.parse(tmp_path / "figure.svg").iter()}
+    assert {"text"} < tags <= {"svg", "g", "rect", "path", "circle", "image", "text", "title"}
+    panels = re.findall(r'<svg [^>]*class="panel".*?</svg>', figure._repr_svg_(), re.DOTALL)
+    assert panels
+    assert all(panel in (tmp_path / "report.html").read_text() for panel in panels)
+    with pytest.raises(ValueError, match="nothing to show"):
+        getattr(plot, name)(made_up.result("invalid"))
+
+
+def test_a_figure_names_the_formats_it_can_be_saved_in(tmp_path):
+    with pytest.raises(ValueError, match=r"\.svg or \.pdf"):
+        plot.limits(made_up.result()).save(tmp_path / "figure.png")
+
+
+def test_a_result_shows_its_report_in_a_notebook():
+    frame = made_up.result("over-integrated", label=made_up.HOSTILE)._repr_html_()
+    assert frame.count("<") == 2
+    assert "</span> over-integrated" in html.unescape(frame)
+
+
+def test_boxes_are_the_quantiles_of_each_type_and_side():
+    result = made_up.result()
+    for row in cell_types.scores(result, result.cells)[0].data["rows"]:
+        for side in ("control", "case"):
+            own = result.cells[(result.cells["cell_type"] == row["group"].name)]
+            scores = own["mapqc_score"][own["control"] == (side == "control")]
+            assert row[side] == pytest.approx(np.nanpercentile(scores, [5, 25, 50, 75, 95]))
+
+
+def test_a_large_heat_map_shows_every_share_in_its_place():
+    result = made_up.result(types=50, samples=70)
+    samples, seen = {sample.name: sample for sample in result.samples}, set()
+    for panel in heat.samples(result):
+        data, image = panel.data, picture(panel.data["image"])
+        for y, row in enumerate(data["rows"]):
+            for x, group in enumerate(data["columns"][1:], start=1):
+                share = samples[row.label].by_group.get(group)
+                expected = "#ffffff" if share is None else data["ramp"][min(int(share * 10), 9)]
+                assert colour(image, x * data["across"] + 1, y * data["down"] + 1) == expected
+                seen.add((row.label, group))
+    assert len(seen) == 50 * 70
+
+
+def test_the_map_puts_each_state_on_its_side_with_y_upwards():
+    points = pd.DataFrame(
+        [(0, 0, "reference", None), (0, 1, "control", "distant"), (1, 0, "case", "close")],
+        columns=["x", "y", "role", "state"],
+    )
+    control, case = (np.asarray(picture(panel.data["image"])) for panel in embedding.cells(made_up.result(), points))
+
+    def where(image, kind):
+        found = np.argwhere((image == list(bytes.fromhex(layout.COLOURS[kind][1:]))).all(axis=2))
+        return (found.mean(axis=0) / image.shape[:2]).round().tolist() if len(found) else None
+
+    assert [where(control, kind) for kind in ("reference", "distant", "close")] == [[1, 0], [0, 0], None]
+    assert [where(case, kind) for kind in ("reference", "distant", "close")] == [[1, 0], None, [1, 1]]
+
+
+def test_diagnostics_account_for_every_cell_and_neighborhood():
+    tables = made_up.result().tables
+    assert sum(panel.data["total"] for panel in neighborhoods.coverage(tables.cells)) == 1200
+    assert dict(neighborhoods.outcomes(tables.neighborhoods)[0].data["counts"])["kept"] == 32
+    assert sum(count for *_, count in neighborhoods.sizes(tables.neighborhoods)[0].data["bins"]) == 32
+
+
+@given(st.text(max_size=80), st.integers(20, 300))
+def test_a_label_is_cut_to_its_room(label, room):
+    assert layout.text_width(layout.fit(label, room), 12) <= room + 1e-6
+
+
+@given(st.lists(st.floats(-1, 1).map(lambda value: round(value, 6)), min_size=1))
+def test_an_axis_holds_every_value(values):
+    axis = layout.linear_axis(values, 0, 100)
+    assert axis.low <= min(values) <= max(values) <= axis.high
+    assert 2 <= len(axis.ticks) <= 8
+
+
+def test_scores_without_a_finite_value_leave_their_figures_out(tmp_path):
+    result = made_up.result()
+    cells, z_scores = result.cells.assign(mapqc_score=np.nan), result.tables.z_scores.assign(z=np.inf)
+    Result.of(result, replace(result.tables, cells=cells, z_scores=z_scores)).save(tmp_path)
+    titles = re.findall(r'role="img" aria-label="(.*?)"', (tmp_path / "report.html").read_text())
+    assert "Control test" in titles
+    assert not any("scores" in title for title in titles)
+
+
+@pytest.mark.parametrize("change", [{"batch_effect": 500}, {"case_samples": 0}, {"cell_types": 1, "case_type": 0}])
+def test_odd_mappings_get_a_report_without_holes(small_scenario, change, tmp_path):
+    quick = mapqc_gate.Policy(version=1, scoring={"n_neighborhoods": 30})
+    result = mapqc_gate.check(replace(small_scenario, **change).build(), policy=quick, **simulate.COLUMNS)
+    result.save(tmp_path)
+    page = re.sub(r"data:[^\"]*|<script>.*", "", (tmp_path / "report.html").read_text(), flags=re.DOTALL)
+    assert 'aria-label="Control test"' in page
+    assert not re.search(r"\b(None|nan|inf)\b", page)

@@ -1,0 +1,172 @@
+import csv
+import gzip
+import json
+import pickle
+from dataclasses import replace
+
+import anndata
+import made_up
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import mapqc_gate
+from mapqc_gate import simulate
+from mapqc_gate.api.result import FolderError, Result, clear, save_index
+from mapqc_gate.report import tables
+
+FILES = {"result.json", "report.html", "summary.md", "mapqc_gate_mqc.json"}
+FILES |= {"cells.csv.gz", "neighborhoods.csv.gz", "z_scores.csv.gz", "map.csv.gz"}
+
+
+def names(folder):
+    return {path.name for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def checked(good_mapping):
+    return mapqc_gate.check(good_mapping, **simulate.COLUMNS)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    made_up.result().save(tmp_path)
+    return tmp_path
+
+
+def test_a_real_result_comes_back_from_its_folder(checked, tmp_path):
+    checked.save(tmp_path)
+    loaded = Result.load(tmp_path)
+    assert names(tmp_path) == FILES
+    assert loaded.record == checked.record
+    for name in tables.COLUMNS:
+        ours, theirs = (getattr(result.tables, name) for result in (loaded, checked))
+        assert list(ours) == list(theirs)
+        assert ours.index.tolist() == theirs.index.tolist()
+        for column in ours:
+            assert ours[column].isna().tolist() == theirs[column].isna().tolist()
+            assert ours[column].dropna().tolist() == pytest.approx(theirs[column].dropna().tolist())
+
+
+def test_saving_twice_gives_the_same_bytes(saved, tmp_path_factory):
+    made_up.result().save(again := tmp_path_factory.mktemp("again"))
+    assert all((saved / name).read_bytes() == (again / name).read_bytes() for name in FILES)
+    assert (saved / "cells.csv.gz").read_bytes()[4:8] == bytes(4)  # gzip's timestamp
+
+
+def test_invalid_input_gets_a_folder_that_opens(tmp_path):
+    made_up.result("invalid").save(tmp_path)
+    assert names(tmp_path) == FILES
+    assert Result.load(tmp_path).cells.empty
+    assert "mapqc_score" in pd.read_csv(tmp_path / "cells.csv.gz")
+
+
+def test_a_result_survives_pickling():
+    result = made_up.result()
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.record == result.record
+    assert copy.cells.equals(result.cells)
+
+
+@given(st.lists(st.text("=+-@'\" \t\r\n,01.NAé肺"), min_size=1, max_size=6, unique=True))
+@example(["NA", "01", "=1+1", "'=1", "", "nan", "-1", "'-1", "true", "a\r\nb", "\t=1", "-1+1", "-1\n"])
+def test_labels_come_back_exactly_and_none_is_a_formula(tmp_path_factory, labels):
+    path = tmp_path_factory.mktemp("table") / "cells.csv.gz"
+    cells = made_up.result(cells=60).cells[: len(labels)].set_axis(pd.Index(labels, name="cell"))
+    tables.write(cells.assign(sample=pd.Categorical(labels)), "cells", path)
+    loaded = tables.read("cells", path)
+    assert loaded.index.tolist() == loaded["sample"].tolist() == labels
+    with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            for field in (row["cell"], row["sample"]):
+                assert not field.lstrip().startswith(("=", "+", "@", "-")) or float(field) <= 0
+
+
+def test_a_new_result_removes_the_old_pdf_and_nothing_foreign(saved):
+    for name in ("report.pdf", "notes.txt", "index.html"):
+        (saved / name).write_text("earlier")
+    made_up.result("under-integrated").save(saved)
+    assert names(saved) == FILES | {"notes.txt", "index.html"}
+    clear(saved)
+    assert names(saved) == {"notes.txt", "index.html"}
+
+
+def test_clear_leaves_a_folder_that_we_never_wrote_to(tmp_path):
+    for name in (theirs := {"report.pdf", "report.html", "summary.md", "index.html"}):
+        (tmp_path / name).write_text("someone's own")
+    clear(tmp_path)
+    clear(tmp_path / "absent")
+    assert names(tmp_path) == theirs
+
+
+def test_an_index_and_a_result_replace_each_other(saved):
+    save_index([made_up.result()], saved)
+    assert names(saved) == {"index.html", "summary.md"}
+    made_up.result().save(saved)
+    assert names(saved) == FILES
+
+
+def test_a_save_that_dies_leaves_no_verdict(saved, monkeypatch):
+    def full_disk(frame, name, path):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(tables, "write", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        made_up.result("under-integrated").save(saved)
+    assert "result.json" not in names(saved)
+    clear(saved)
+    assert names(saved) == set()
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "said"),
+    [
+        ("result.json", None, "holds no result.json"),
+        ("result.json", lambda data: data[:200], "result.json is damaged"),
+        ("result.json", lambda data: json.dumps(json.loads(data) | {"version": 2}).encode(), "newer.*version"),
+        ("map.csv.gz", None, "map.csv.gz is missing"),
+        ("cells.csv.gz", lambda data: data[: len(data) // 2], "cells.csv.gz is damaged"),
+        ("cells.csv.gz", lambda data: gzip.compress(b"a,b\n1,2\n"), "lacks the columns"),
+        ("cells.csv.gz", lambda data: gzip.compress(b"\n".join(gzip.decompress(data).split(b"\n")[:9])), "the cells"),
+    ],
+)
+def test_a_damaged_folder_is_named(saved, name, damage, said):
+    if damage:
+        (saved / name).write_bytes(damage((saved / name).read_bytes()))
+    else:
+        (saved / name).unlink()
+    with pytest.raises(FolderError, match=said):
+        Result.load(saved)
+
+
+def test_annotate_fills_the_query_rows_though_names_repeat(checked, good_mapping):
+    adata = good_mapping.copy()
+    in_query = (adata.obs["role"] == "query").to_numpy()
+    adata.obs_names = np.where(in_query, adata.obs_names, checked.cells.index[0])
+    checked.annotate(adata)
+    np.testing.assert_array_equal(adata.obs["mapqc_score"][in_query], checked.cells["mapqc_score"])
+    assert adata.obs["mapqc_state"][in_query].tolist() == checked.cells["state"].tolist()
+    assert adata.obs[~in_query][["mapqc_score", "mapqc_state"]].isna().all(axis=None)
+
+
+def test_annotate_matches_a_shuffled_subset_by_name(checked, good_mapping, tmp_path):
+    adata = good_mapping[::-7].copy()
+    checked.annotate(adata)
+    np.testing.assert_array_equal(adata.obs["mapqc_score"], checked.cells["mapqc_score"].reindex(adata.obs_names))
+    adata.write_h5ad(tmp_path / "annotated.h5ad")
+
+
+@pytest.mark.filterwarnings("ignore:Observation names are not unique")
+def test_annotate_refuses_to_guess():
+    result = made_up.result(cells=60)
+    repeated = Result.of(result, replace(result.tables, cells=result.cells.set_axis(["a", "b"] * 30)))
+    other = anndata.AnnData(obs=pd.DataFrame(index=["b", "a"] * 30))
+    for source, said in ((repeated, "names repeat"), (made_up.result("invalid"), "no scores")):
+        with pytest.raises(ValueError, match=said):
+            source.annotate(other)
+    with pytest.raises(ValueError, match="None of these cells"):
+        result.annotate(other[:2].copy())
+    assert other.obs.columns.empty
