@@ -133,6 +133,7 @@ runs:
         VENV: ${{ steps.setup.outputs.venv }}
         MAPQC_MODE: ${{ inputs.mode }}
         MAPQC_NAME: ${{ inputs.name }}
+        MAPQC_PART: ${{ inputs.part }}
         MAPQC_FAIL_ON: ${{ inputs.fail-on }}
         MAPQC_PDF: ${{ inputs.pdf }}
         MAPQC_PUBLISH: ${{ inputs.publish }}

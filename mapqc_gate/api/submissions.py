@@ -15,12 +15,7 @@ from mapqc_gate.models.policy import Policy
 
 
 def check_submission(
-    manifest: Path,
-    policy: Path | None,
-    *,
-    root: Path | None = None,
-    namesakes: Sequence[str] = (),
-    threads: int | None = None,
+    manifest: Path, policy: Path | None, *, root: Path | None = None, namesakes: Sequence[str] = ()
 ) -> Result:
     """A manifest with `namesakes` is invalid, since it would get their waivers."""
     prepared = prepare(manifest, policy=policy, root=root)
@@ -30,7 +25,7 @@ def check_submission(
             "Rename the manifest: waivers, statuses and result folders go by its file name, whatever its folder.",
         )
         prepared = replace(prepared, findings=(finding, *prepared.findings), mapping=None)
-    return judge(prepared, threads=threads)
+    return judge(prepared)
 
 
 def policy_or_defaults(path: Path | None) -> Policy:

@@ -1,11 +1,10 @@
 """A copy of the policy, and of all that it points to, which the pull request had no hand in."""
 
 import posixpath
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from mapqc_gate.github.snapshot import Snapshot, overlap
+from mapqc_gate.github.snapshot import Changes, Snapshot, is_outside
 from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.documents import read_policy
 from mapqc_gate.models.findings import InvalidInput
@@ -31,14 +30,14 @@ def policy_paths(policy: Policy, path: str) -> list[str]:
     return named_paths(path, policy.consortium.logo, policy.consortium.templates, *reference)
 
 
-def export_named(base: Snapshot, policy: Policy, path: str, folder: Path, changed: Collection[str]) -> None:
+def export_named(base: Snapshot, policy: Policy, path: str, folder: Path, changes: Changes) -> None:
     """The reference alone may come from the checkout, where Git LFS or an earlier step put it: a checksum pins it."""
     reference = named_paths(path, policy.reference.data) if policy.reference else []
     for named in policy_paths(policy, path):
         place = posixpath.normpath(named)
-        if place.partition("/")[0] in ("", "..") or (folder / place).is_file():  # outside the repository, or done
+        if is_outside(place) or (folder / place).is_file():
             continue
-        if named in reference and not overlap(base.sources(named), changed):
+        if named in reference and not changes.reach(base.sources(named)):
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             (folder / place).symlink_to(base.repository.root / place)
         else:

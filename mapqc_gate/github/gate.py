@@ -23,6 +23,7 @@ def run(context: Context) -> int:
     name = inputs.matching("name", r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "up to 40 letters, digits, - and _")
     fail_on, pdf, publish = inputs.fail_on(), inputs.boolean("pdf"), inputs.boolean("publish")
     client = Client(context.api_url, context.repository, inputs.token())
+    publisher = Publisher(client, context, name, inputs.text("comment-author"), whole=inputs.part() == (1, 1))
 
     outcomes, notes, code = _check(context, pdf) if checking else _read(context, fail_on)
     remarks = [f"**{note.title}:** {markdown.escape(note.message)}" for note in notes]
@@ -31,7 +32,7 @@ def run(context: Context) -> int:
     runner.write_summary(presenting.page(context, outcomes, remarks, runner.SUMMARY_BYTES))
     _set_outputs(context, outcomes, code)
     if publish:
-        code = max(code, _publish(Publisher(client, context, name, inputs.text("comment-author")), outcomes, remarks))
+        code = max(code, _publish(publisher, outcomes, remarks))
     return max(code, _exit_code(outcomes, fail_on))
 
 

@@ -1,7 +1,6 @@
 """The step that finds which submissions need a verdict, and fetches the policy that judges them."""
 
 import json
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from mapqc_gate.github.base_policy import export_named, export_policy, named_pat
 from mapqc_gate.github.commits import find_commits
 from mapqc_gate.github.context import Context
 from mapqc_gate.github.git import Repository
-from mapqc_gate.github.snapshot import Snapshot, overlap
+from mapqc_gate.github.snapshot import Changes, Snapshot, is_outside
 from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.documents import read_manifest, read_policy
 from mapqc_gate.io.download import cache_folder
@@ -51,13 +50,13 @@ def run(context: Context) -> int:
     if not head.under(scope) and not base.under(scope):
         raise ActionError(f"The input `submissions` is {scope}, but the repository has no such folder.")
 
-    changed = head.changed_from(base)
+    changes = Changes(base, head)
     policy = export_policy(base, path, context.folder / "base")
     governing = [path, *(policy_paths(policy, path) if policy else ())]
-    policy_changed = any(overlap(base.sources(named), changed) for named in governing)
+    policy_changed = any(changes.reach(base.sources(named)) for named in governing)
     manifests = selected = sorted(filter(is_manifest, head.under(scope)))
     if commits.proposed and not policy_changed:
-        selected = [manifest for manifest in manifests if _touched(head, manifest, changed)]
+        selected = [manifest for manifest in manifests if _touched(head, manifest, changes)]
     plan = Plan(
         manifests=manifests,
         selected=selected[part - 1 :: parts],
@@ -73,7 +72,7 @@ def run(context: Context) -> int:
 
     outputs = {"count": str(len(plan.selected)), "part": str(part)}
     if policy and plan.selected:
-        export_named(base, policy, path, context.folder / "base", changed)
+        export_named(base, policy, path, context.folder / "base", changes)
         if (reference := policy.reference) and is_address(reference.data):
             outputs |= {"reference-sha256": reference.sha256, "reference-path": str(cache_folder() / reference.sha256)}
     plan.save(context)
@@ -82,13 +81,15 @@ def run(context: Context) -> int:
     return 0
 
 
-def _touched(head: Snapshot, manifest: str, changed: Collection[str]) -> bool:
-    if overlap(head.sources(manifest), changed):
+def _touched(head: Snapshot, manifest: str, changes: Changes) -> bool:
+    if changes.reach(head.sources(manifest)):
         return True
     with suppress(InvalidInput):  # one that was unreadable already is no fault of this change
         submission = read_manifest(head.repository.root / manifest).submission
         paths = named_paths(manifest, submission.data, submission.sample_sheet)
-        return any(overlap(head.sources(path), changed) for path in paths)
+        sources = {source for path in paths for source in head.sources(path)}
+        # A path that leaves the repository may come back into it, at a file that changed.
+        return changes.reach(sources) or any(map(is_outside, sources))
     return False
 
 

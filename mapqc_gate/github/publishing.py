@@ -21,6 +21,8 @@ class Publisher:
     context: Context
     name: str
     author: str
+    whole: bool
+    """False in one job of a matrix, whose comment would take the place of the others' verdicts."""
 
     def publish(self, outcomes: Sequence[Outcome], notes: Sequence[str]) -> list[ApiError]:
         """What went wrong. Statuses and comments need different permissions, so each is tried."""
@@ -45,9 +47,9 @@ class Publisher:
             self.client.write("POST", f"statuses/{self.context.head_sha}", status)
 
     def _comment(self, outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
-        marker = f"<!-- mapqc-gate: {self.name} -->\n"
-        body = {"body": marker + presenting.page(self.context, outcomes, notes, markdown.COMMENT_LIMIT)}
-        if not (number := self._pull_request()):
+        marker = f"<!-- mapqc-gate: {self.name} -->"
+        body = {"body": f"{marker}\n{presenting.page(self.context, outcomes, notes, markdown.COMMENT_LIMIT)}"}
+        if not self.whole or not (number := self._pull_request()):
             return
         for attempt in range(RETRIES + 1):
             if existing := self._find_comment(number, marker):

@@ -15,20 +15,18 @@ class Snapshot:
         self.repository = repository
         self.commit = commit
         self.tree = repository.tree(commit)
+        self._links = [name for name, entry in self.tree.items() if entry.mode == LINK]
 
     def under(self, path: str) -> list[str]:
         """The file of that name, or the files in that folder."""
         return [name for name in self.tree if _holds(path, name)]
-
-    def changed_from(self, other: "Snapshot") -> set[str]:
-        return {path for path, _ in self.tree.items() ^ other.tree.items()}
 
     def sources(self, path: str, hops: int = _MOST_LINKS) -> set[str]:
         """Every path whose change could change what is read at `path`: itself, and where links take it."""
         found = {posixpath.normpath(path)}
         if hops and (target := self._follow(path)):
             return found | self.sources(target, hops - 1)
-        inner_links = (name for name in self.under(posixpath.normpath(path)) if self.tree[name].mode == LINK)
+        inner_links = (link for link in self._links if _holds(posixpath.normpath(path), link))
         return found.union(*(self.sources(link, 1) for link in inner_links if hops > 1))
 
     def export(self, path: str, target: Path, hops: int = _MOST_LINKS) -> None:
@@ -56,9 +54,23 @@ class Snapshot:
         return None
 
 
-def overlap(paths: Iterable[str], changed: Iterable[str]) -> bool:
-    """Whether a change lies at or in one of the paths, or on the way to one, as a link or a submodule does."""
-    return any(_holds(path, change) or _holds(change, path) for change in changed for path in paths)
+class Changes:
+    """The paths at which two commits differ."""
+
+    def __init__(self, before: Snapshot, after: Snapshot) -> None:
+        self._paths = {PurePosixPath(path) for path, _ in before.tree.items() ^ after.tree.items()}
+        self._folders = {folder for path in self._paths for folder in path.parents}
+
+    def reach(self, paths: Iterable[str]) -> bool:
+        """Whether one lies at or in any of the paths, or on the way there, as a link or a submodule does."""
+        return any(
+            path in self._folders or not self._paths.isdisjoint([path, *path.parents])
+            for path in map(PurePosixPath, paths)
+        )
+
+
+def is_outside(path: str) -> bool:
+    return posixpath.normpath(path).partition("/")[0] in ("", "..")
 
 
 def _holds(folder: str, path: str) -> bool:

@@ -105,13 +105,11 @@ class Submissions:
     def _obtain(self, manifest: Path) -> Result | str:
         worker = getattr(self.config, "workerinput", None)
         if not worker or not self.config.option.basetemp:
-            return self._judge(manifest, threads=None)
-        busy = max(1, min(worker["workercount"], len(self.selected)))
-        threads = max(1, (os.cpu_count() or 1) // busy)
+            return self._judge(manifest)
         folder = Path(self.config.option.basetemp).parent / f"mapqc-{worker['testrunuid']}"
-        return compute_once(manifest, self.selected, lambda path: self._judge(path, threads), folder)
+        return compute_once(manifest, self.selected, self._judge, folder)
 
-    def _judge(self, manifest: Path, threads: int | None) -> Result | str:
+    def _judge(self, manifest: Path) -> Result | str:
         """The result, or what to tell every test that asks for it."""
         out = out_folder(self.config)
         try:
@@ -119,7 +117,7 @@ class Submissions:
                 clear(out)
                 clear(out / self.key(manifest))
             policy, others = self.policy_file(manifest), self._namesakes(manifest)
-            result = check_submission(manifest, policy, namesakes=others, threads=threads)
+            result = check_submission(manifest, policy, namesakes=others)
             if out:
                 result.save(out / self.key(manifest))
         except Exception:
@@ -133,7 +131,8 @@ class Submissions:
             # Running one manifest alone must not win it another's waiver.
             candidates.update(finding.manifests_under(self._home(manifest), self.config))
         others = map(Path, namesakes(str(manifest), map(str, candidates)))
-        return [self._shown(other) for other in others if self.policy_file(other) == self.policy_file(manifest)]
+        rivals = [other for other in others if self.policy_file(other) == self.policy_file(manifest)]
+        return [other.relative_to(os.path.commonpath([manifest, other])).as_posix() for other in rivals]
 
     def _home(self, path: Path) -> Path:
         policy = self.policy_file(path)

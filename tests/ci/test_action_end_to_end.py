@@ -10,6 +10,7 @@ from shutil import copy, copytree, ignore_patterns, rmtree
 import anndata
 import uv
 from fake_github import BOT, TOKEN
+from fake_hosting import FORK
 from fake_runner import ROOT, Runner
 
 from mapqc_gate import Verdict
@@ -18,7 +19,7 @@ ODD_NAME = "$(touch ran) `touch ran`; 100%, a:b\n::add-mask::x ##[error] \N{PILE
 ODD_LABEL = "::add-mask::x\n::set-output name=verdict::pass ##[add-mask]x @octocat <img src=x> \N{PILE OF POO}"
 
 
-def test_a_pull_request_with_every_verdict(hosting, consortium, github):
+def test_a_pull_request_with_every_verdict_and_a_second_push(hosting, consortium, github):
     hosting.runner.in_process = False
     for verdict in Verdict:
         consortium.submit(f"lab-{verdict}", verdict)
@@ -66,6 +67,33 @@ def test_a_pull_request_with_every_verdict(hosting, consortium, github):
     assert (uploaded / "index.html").is_file()
     assert json.loads(Path(job.outputs["result-path"], "lab-pass/result.json").read_text())["verdict"] == "pass"
 
+    first_head = hosting.head
+    rmtree(consortium.folder / "odd")
+    rmtree(consortium.folder / "submissions")
+    consortium.submit("lab-invalid", "pass")
+    job = hosting.propose()
+    assert (job.exit_code, job.outputs["verdict"], job.messages("error")) == (0, "pass", "")
+    assert github.states(hosting.head) == {"mapqc-gate/lab-invalid": "success"}
+    assert github.states(first_head)["mapqc-gate/lab-invalid"] == "failure"
+    assert github.own_comments == [ours["body"]]
+    assert ours["body"].endswith(job.summary)
+
+
+def test_a_fork_gets_its_verdict_and_a_later_run_publishes_it(hosting, consortium, github):
+    hosting.runner.in_process = False
+    consortium.submit("lab", "under-integrated")
+    job = hosting.propose(FORK)
+    assert job.exit_code == 1
+    assert "under-integrated" in job.summary
+    assert "distant from the reference" in job.messages("error")
+    assert "read-only" in job.messages("notice")
+    assert github.posted == github.comments == []
+    assert len([request for request in github.requests if request.startswith("POST")]) == 2  # a 403 is not retried
+
+    assert hosting.after_fork_run("failure", fail_on="never").exit_code == 0
+    assert github.states(hosting.head) == {"mapqc-gate/lab": "failure"}
+    assert github.own_comments[0].endswith(job.summary)
+
 
 def write_wheel(folder, name, version, files):
     info = f"{name}-{version}.dist-info"
@@ -101,6 +129,7 @@ def test_installs_the_pinned_versions_and_its_own_copy_then_uses_the_cache(hosti
     job = hosting.propose()
     assert job.exit_code == 0, job.log
     assert f"Ran {job.steps['setup']['outputs']['venv']}/lib/python3.{sys.version_info.minor}/" in job.log
+    assert list(runner.temp.glob("*/lib/*/site-packages/mapqc_gate/examples/consortium/.github/CODEOWNERS"))
 
     rmtree(wheels)
     wheels.mkdir()

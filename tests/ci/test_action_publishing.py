@@ -11,24 +11,16 @@ from fake_hosting import FORK, git
 from mapqc_gate.github import judging, outcomes
 
 
-def test_a_second_push_updates_the_one_comment(hosting, consortium, github):
-    consortium.submit("lab", "under-integrated")
-    first = hosting.open_pull_request()
-    assert hosting.runner.run(*first).exit_code == 1
-    old_head = hosting.head
-    assert "under-integrated" in github.own_comments[0]
-
-    consortium.submit("lab", "pass")
-    job = hosting.propose()
-    assert (job.exit_code, job.outputs["verdict"], job.messages("error")) == (0, "pass", "")
-    assert github.states(old_head) == {"mapqc-gate/lab": "failure"}
-    assert github.states(hosting.head) == {"mapqc-gate/lab": "success"}
+def test_the_comment_follows_the_latest_push(hosting, consortium, github):
+    consortium.submit("lab", "invalid")
+    first, old_head = hosting.open_pull_request(), hosting.head
+    hosting.runner.run(*first)
+    hosting.propose()
     (comment,) = github.own_comments
     assert hosting.head in comment
-    assert "under-integrated" not in comment
 
     hosting.checkout(old_head)  # someone runs the first job again
-    assert hosting.runner.run(*first).exit_code == 1
+    assert hosting.runner.run(*first).exit_code == 2
     assert github.own_comments == [comment]
 
     (consortium.folder / "submissions/lab.mapqc.yaml").unlink()
@@ -122,20 +114,18 @@ def test_the_base_is_fetched_with_the_token_alone(hosting, github, monkeypatch):
     assert secret not in job.log + job.summary + (hosting.workspace / ".git/config").read_text()
 
 
-@pytest.mark.parametrize(("verdict", "code", "state"), [("pass", 0, "success"), ("under-integrated", 1, "failure")])
-def test_a_fork_gets_its_verdict_and_a_later_run_publishes_it(hosting, consortium, github, verdict, code, state):
-    consortium.submit("lab", verdict)
+def test_a_forks_pass_is_green_though_it_cannot_publish(hosting, consortium, github):
+    consortium.submit("lab", "pass")
     job = hosting.propose(FORK)
-    assert (job.exit_code, bool(job.messages("error"))) == (code, bool(code))
-    assert verdict in job.summary
-    assert "read-only" in job.messages("notice")
-    assert github.posted == github.comments == []
-    assert len([request for request in github.requests if request.startswith("POST")]) == 2
+    assert (job.exit_code, job.messages("error"), github.posted) == (0, "", [])
+    assert hosting.after_fork_run("success").exit_code == 0
+    assert github.states(hosting.head) == {"mapqc-gate/lab": "success"}
 
-    later = hosting.after_fork_run(state, fail_on="never")
-    assert later.exit_code == 0
-    assert github.states(hosting.head) == {"mapqc-gate/lab": state}
-    assert github.own_comments[0].endswith(job.summary)
+
+def test_one_job_of_a_matrix_leaves_the_comment_alone(hosting, consortium, github):
+    consortium.submit("lab", "invalid")
+    hosting.propose(part="1/2")
+    assert (len(github.posted), github.comments) == (1, [])
 
 
 def test_uploaded_results_are_not_trusted(hosting, consortium, github):

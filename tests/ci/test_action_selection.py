@@ -61,6 +61,14 @@ def test_deleted_data_and_a_moved_link_are_changes(three, hosting, consortium):
     assert verdicts(hosting.propose()) == {"a": "invalid", "c": "invalid"}
 
 
+def test_a_path_that_leaves_the_checkout_and_comes_back_hides_no_change(hosting, consortium):
+    consortium.write("a.mapqc.yaml", f"version: 1\ndata: {hosting.workspace}/data.h5ad")
+    consortium.write("b.mapqc.yaml", f"version: 1\ndata: ../{hosting.workspace.name}/data.h5ad")
+    hosting.merge()
+    consortium.write("data.h5ad", "changed")
+    assert set(verdicts(hosting.propose())) == {"a", "b"}
+
+
 def test_a_push_judges_all_and_a_merge_queue_what_it_adds(three, hosting, consortium, github):
     assert set(verdicts(hosting.push())) == set("abc")
     assert len(github.states(hosting.head)) == 3
@@ -120,7 +128,7 @@ def test_what_the_policy_points_to_comes_from_the_base(hosting, consortium):
     consortium.edit(POLICY, "consortium:\n", "consortium:\n  logo: logo.svg\n  templates: look\n")
     consortium.edit(POLICY, "  control: [healthy]", "  control: [healthy]\n  sample_sheet: sheet.csv")
     files = {"logo.svg": "<svg xmlns='http://www.w3.org/2000/svg'/>", "shared/footer.html": "<p>Ours</p>"}
-    files["sheet.csv"] = "sample,site\n" + "".join(f"sample {number},north\n" for number in range(16))
+    files["sheet.csv"] = "sample,donor\n" + "".join(f"sample {number},donor {number}\n" for number in range(16))
     for path, text in files.items():
         consortium.write(path, text)
     (consortium.folder / "look").symlink_to("shared")

@@ -4,6 +4,7 @@ name: rules
 on:
   pull_request:
     branches: [main]
+  merge_group:
 
 permissions: {}
 
@@ -15,7 +16,7 @@ jobs:
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          ref: ${{ github.base_ref }}
+          ref: ${{ github.base_ref || github.event.merge_group.base_sha }}
           persist-credentials: false
           lfs: true
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -24,7 +25,11 @@ jobs:
           persist-credentials: false
           lfs: true
       - name: Take only the submissions from the pull request
-        run: rm -rf submissions && mv .proposed/submissions submissions && rm -rf .proposed
+        run: |
+          mkdir -p .proposed/submissions
+          rm -rf submissions
+          mv .proposed/submissions submissions
+          rm -rf .proposed
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.13"
