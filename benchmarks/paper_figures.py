@@ -10,12 +10,12 @@ from pathlib import Path
 import anndata
 import numpy as np
 import pandas as pd
-from mapqc_gate.api.demo import fetch_lung
 from matplotlib.figure import Figure
 
 import mapqc_gate
 from benchmarks.speed.bench import header, row
 from benchmarks.speed.suites import LUNG, SIMULATED
+from mapqc_gate.api.demo import fetch_lung
 from mapqc_gate.simulate import Scenario
 from mapqc_gate.simulate_counts import with_counts
 
@@ -80,10 +80,10 @@ def boxes(axes, values, positions, colours, orientation):
 
 
 def draw(mappings, thinning, path):
-    figure = Figure(figsize=(11, 8), layout="constrained")
-    upper, lower = figure.subfigures(2, height_ratios=[1.3, 1.5])
+    figure = Figure(figsize=(10, 10), layout="constrained")
+    upper, lower = figure.subfigures(2, height_ratios=[1.2, 1])
     upper.suptitle("Good and bad mappings (after figure 4). Lower is better for MapQC, higher for the rest.")
-    grid = upper.subplots(len(METRICS) // 3 * 2, 3).reshape(2, -1)
+    grid = upper.subplots(4, 3).reshape(2, -1)
     for panels, (data, runs) in zip(grid, mappings.items(), strict=True):
         for axes, (metric, title) in zip(panels, METRICS.items(), strict=True):
             values = [cells[metric] for _, cells in runs.values()]
@@ -97,6 +97,8 @@ def draw(mappings, thinning, path):
             axes.invert_yaxis()
             if metric == "mapqc_score":
                 axes.axvline(2, color="black", linestyle=":")
+            elif metric == "kbet":
+                axes.set_xlim(-0.05, 1.05)
 
     lower.suptitle("Lung: the query at 100% (green), 10% (orange) and 1% (pink), twice each (after extended figure 5)")
     counts = next(iter(thinning.values()))[1]["cell_type"].value_counts()

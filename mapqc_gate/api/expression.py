@@ -21,9 +21,7 @@ def query_expression(prepared: Prepared, other: object = None, layer: str | None
     assert prepared.mapping is not None
     names = prepared.mapping.names
     if isinstance(other, Address):
-        return codes.EXPRESSION_UNREADABLE(
-            "Expression is not fetched from an address.", "Download it, and give its path."
-        )
+        return codes.EXPRESSION_UNREADABLE("Expression is not fetched from an address.", "Give the path of a copy.")
     try:
         if other is None:
             rows = np.arange(len(names)) if prepared.query_rows is None else prepared.query_rows

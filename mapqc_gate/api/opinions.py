@@ -86,9 +86,8 @@ def _donor_mixing(spaces: Spaces, replicates: str) -> Measured:
     sizes = np.bincount(spaces.donor)
     if len(sizes) < 2:
         return Measured("donor-lisi", None, "The query has one donor.", "Submit samples from two or more donors.")
-    return Measured(
-        "donor-lisi", spaces.donor_lisi, f"Mixing of the query's {len(sizes)} {replicates} with each other."
-    )
+    stand_in = ", which stand in for donors" if replicates == "samples" else ""
+    return Measured("donor-lisi", spaces.donor_lisi, f"It has {len(sizes)} {replicates}{stand_in}.")
 
 
 def _even_lisi(sizes: NDArray[np.int_]) -> float:
@@ -116,8 +115,8 @@ def _preservation(
     correlation, nearest = spaces.earlier(before, correlate="knn-correlation" in names)
     yield Measured("knn-correlation", correlation, against)
     if "cluster-preservation" in names:
-        clusters = spaces.clusters(nearest)
-        if clusters.max() > 0 and np.ptp(before, axis=0).any():
+        clusters = spaces.clusters(before)
+        if clusters.max() > 0:
             values = spaces.cluster_preservation(clusters, nearest)
             yield Measured("cluster-preservation", values, f"{against} It has {clusters.max() + 1} clusters there.")
         else:  # one cluster is kept by any mapping

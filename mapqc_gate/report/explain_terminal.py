@@ -13,9 +13,9 @@ _GENES = 8
 def show(explanation: Explanation, console: Console | None = None) -> None:
     parts: list[RenderableType] = ["", Text("Genes", "bold"), Text(plain(explanation.genes_note), "dim")]
     if explanation.comparisons:
-        parts.append(terminal._grid(map(_comparison, explanation.comparisons)))
-    parts += ["", Text("Second opinions", "bold"), terminal._grid(map(_opinion, explanation.opinions))]
-    terminal._print(Group(*parts), console)
+        parts.append(terminal.grid(map(_comparison, explanation.comparisons)))
+    parts += ["", Text("Second opinions", "bold"), terminal.grid(map(_opinion, explanation.opinions))]
+    terminal.print_lines(Group(*parts), console)
 
 
 def _comparison(comparison: Comparison) -> tuple[Text, Text]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from explain_oracles import ask, scanpy_t_test
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
@@ -43,23 +44,15 @@ def suspect(comparison):
     return {row.measure for row in comparison.quality if row.suspect}
 
 
-def test_agrees_with_scanpy(query, monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling would take far longer than the test
-    import scanpy
-
+def test_agrees_with_scanpy(query, tmp_path):
     adata = with_counts(query, soup=0.05)
     obs, zeros = adata.obs, np.zeros(adata.n_obs, int)
     diseased = obs["diseased"].to_numpy()
     design = Design(obs["cell_type"].cat.codes.to_numpy(), zeros, zeros > 0, zeros, diseased, ~diseased)
     (ours,), _ = contrasts(expression_of(adata), design, [2], np.zeros((adata.n_vars, 0), bool))
 
-    theirs = adata[obs["cell_type"] == "type 2"].copy()
-    theirs.X = theirs.X.toarray().astype(np.float64)
-    theirs.obs["side"] = pd.Categorical(np.where(theirs.obs["diseased"], "distant", "close"))
-    scanpy.pp.normalize_total(theirs, target_sum=10_000)
-    scanpy.pp.log1p(theirs)
-    scanpy.tl.rank_genes_groups(theirs, "side", method="t-test", pts=True)
-    table = scanpy.get.rank_genes_groups_df(theirs, "distant").set_index("names")
+    rows = (obs["cell_type"] == "type 2").to_numpy()
+    table = ask(scanpy_t_test, tmp_path, adata.X[rows].toarray().astype(float), list(adata.var_names), diseased[rows])
     np.testing.assert_allclose(ours.t, table["scores"][adata.var_names], rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(ours.p_adjusted, table["pvals_adj"][adata.var_names], rtol=1e-5)
 

@@ -5,6 +5,7 @@ from math import log, log2
 
 import numpy as np
 import pytest
+from explain_oracles import ask, scib_mixing
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -31,22 +32,15 @@ def exact(points, k):
     return rows, np.take_along_axis(distances, rows, axis=1)
 
 
-def test_lisi_and_kbet_agree_with_scib_metrics(data, monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # the import would spend a minute compiling a search that is not used
-    import scib_metrics
-    from scib_metrics.nearest_neighbors import NeighborsResults
-
+def test_lisi_and_kbet_agree_with_scib_metrics(data, tmp_path):
     reference, query, _, donor, _ = data
     spaces, batch = Spaces(reference, query, donor), np.repeat([0, 1], [len(reference), len(query)])
     joint = np.vstack([reference, query])
     lisi, kbet = spaces.batch_mixing
-    theirs = scib_metrics.lisi_knn(NeighborsResults(*exact(joint, 90)), batch)
-    np.testing.assert_allclose(lisi, theirs[batch == 1] - 1, atol=1e-4)
-    np.testing.assert_allclose(
-        kbet, scib_metrics.kbet(NeighborsResults(*exact(joint, 50)), batch)[2][batch == 1], atol=1e-4
-    )
-    theirs = scib_metrics.lisi_knn(NeighborsResults(*exact(query, 30)), donor)
-    np.testing.assert_allclose(spaces.donor_lisi, (theirs - 1) / 2, atol=1e-4)
+    theirs = ask(scib_mixing, tmp_path, exact(joint, 90), exact(joint, 50), batch, exact(query, 30), donor)
+    np.testing.assert_allclose(lisi, theirs[0][batch == 1] - 1, atol=1e-4)
+    np.testing.assert_allclose(kbet, theirs[1][batch == 1], atol=1e-4)
+    np.testing.assert_allclose(spaces.donor_lisi, (theirs[2] - 1) / 2, atol=1e-4)
     assert min(np.ptp(lisi), np.ptp(kbet), np.ptp(spaces.donor_lisi)) > 0.5
 
 
@@ -62,7 +56,7 @@ def test_cluster_preservation_follows_its_definition(data):
     reference, query, before, donor, types = data
     spaces = Spaces(reference, query, donor)
     _, nearest = spaces.earlier(before, False)
-    clusters = spaces.clusters(nearest)
+    clusters = spaces.clusters(before)
 
     def entropy(rows):
         return -sum(count / 20 * log(count / 20) for count in Counter(clusters[rows]).values())
@@ -75,10 +69,18 @@ def test_cluster_preservation_follows_its_definition(data):
     assert sum(sorted(Counter(zip(clusters, types, strict=True)).values())[-4:]) > 0.98 * len(types)
 
 
+def test_cells_outside_the_clustered_sample_join_their_cluster(data, monkeypatch):
+    monkeypatch.setattr("mapqc_gate.engine.opinions.spaces.CLUSTERED_CELLS", 250)
+    reference, query, before, donor, types = data
+    pairs = Counter(zip(Spaces(reference, query, donor).clusters(before), types, strict=True))
+    assert len({cluster for (cluster, _), _ in pairs.most_common(4)}) == 4
+    assert sum(count for _, count in pairs.most_common(4)) > 0.98 * len(types)
+
+
 def everything(reference, query, before, donor, threads):
     spaces = Spaces(reference, query, donor, threads)
     correlation, nearest = spaces.earlier(before, True)
-    kept = spaces.cluster_preservation(spaces.clusters(nearest), nearest)
+    kept = spaces.cluster_preservation(spaces.clusters(before), nearest)
     return np.column_stack([*spaces.batch_mixing, spaces.donor_lisi, correlation, kept])
 
 

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, canonical_order
+from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, evenly
 from mapqc_gate.engine.opinions import metrics
 from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
 
 # The paper's numbers of neighbors. All but the last count the cell itself, as scib-metrics and Seurat do.
 BATCH_K, KBET_K, DONOR_K, CLUSTER_K, CORRELATION_K = 90, 50, 30, 20, 500
-RESOLUTION = 0.6
+RESOLUTION, CLUSTERED_CELLS = 0.6, 5000
 
 
 class Spaces:
@@ -67,18 +67,18 @@ class Spaces:
         _search(Index(before, self.threads, tiebreak=self.donor), before, k, reduce)
         return correlation, nearest
 
-    def clusters(self, nearest: Ints) -> Ints:
-        """Louvain clusters of a neighbor graph. The cells are visited in an order that their rows do not decide."""
-        from scipy.sparse import csr_matrix
-        from sknetwork.clustering import Louvain
+    def clusters(self, before: Floats) -> Ints:
+        """Louvain clusters of a sample of the cells, as in Azimuth. Any other cell joins its nearest one's cluster."""
+        import networkx
 
-        order = canonical_order(self.query, self.donor)
-        place = np.argsort(order)
-        ends = place[nearest[order, 1:]]
-        starts = np.arange(0, ends.size + 1, ends.shape[1])
-        graph = csr_matrix((np.ones(ends.size), ends.ravel(), starts), shape=(len(order), len(order)))
-        louvain = Louvain(resolution=RESOLUTION, modularity="newman", return_probs=False, return_aggregate=False)
-        return np.asarray(louvain.fit_predict(graph.maximum(graph.T))[place])
+        chosen = before[canonical_order(before, self.donor)[evenly(len(before), CLUSTERED_CELLS)]]
+        index = Index(chosen, self.threads)
+        neighbors = index.nearest(chosen, CLUSTER_K)[0][:, 1:]
+        graph = networkx.Graph(dict(enumerate(neighbors.tolist())))
+        labels = np.empty(len(chosen), np.int32)
+        for label, members in enumerate(networkx.community.louvain_communities(graph, resolution=RESOLUTION, seed=0)):
+            labels[list(members)] = label
+        return labels[index.nearest(before, 1)[0][:, 0]]
 
     def cluster_preservation(self, clusters: Ints, nearest_before: Ints) -> Floats:
         """From 0 to 5."""
