@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from mapqc_gate.models.provenance import Provenance
 from mapqc_gate.models.result import Verdict
 from mapqc_gate.report import policy_text, text
 from mapqc_gate.rules.calibration import CEILING, FEWEST, FLOOR, HEADROOM, control_limit
-from mapqc_gate.validation.reference import _check_size
+from mapqc_gate.validation.reference import check_size
 from mapqc_gate.validation.selection import Needs
 
 UNPINNABLE = "A policy can pin only a file. Write one with `mapqc-gate pack`, and calibrate that."
@@ -125,8 +125,8 @@ def _hold_out(cells: Cells, name: str, policy: Policy, threads: int | None) -> H
     sizes = np.bincount(cells.sample)
     unmeasured = HeldOut(name, int(sizes[chosen].sum()), int(chosen.sum()), "not measured")
     problems = Findings()
-    remaining: list[Any] = list(cells.samples.assign(cells=sizes)[~chosen].itertuples())
-    _check_size(remaining, Needs.for_verdict(policy.scoring), problems)
+    remaining = zip(cells.samples["dataset"][~chosen], sizes[~chosen].tolist(), strict=True)
+    check_size(remaining, Needs.for_verdict(policy.scoring), problems)
     if problems:
         return replace(unmeasured, note=f"Too little would remain. {problems[0].message}")
 
