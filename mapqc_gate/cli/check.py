@@ -33,7 +33,7 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
     from mapqc_gate.api.request import submission_name
     from mapqc_gate.api.result import clear, save_index
     from mapqc_gate.cli import batch
-    from mapqc_gate.report import terminal
+    from mapqc_gate.report import explain_terminal, terminal
 
     try:
         inputs = batch.expand(args.inputs)
@@ -57,6 +57,8 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
             result = _judge(job, args, judge, progress)
             problem = _problem(result.save, job.folder, pdf=args.pdf)
         terminal.show(result)
+        if result.explanation:
+            explain_terminal.show(result.explanation)
         print(flush=True)
         codes += [result.verdict.exit_code, _complain(problem)]
         results[job.folder.name] = result
