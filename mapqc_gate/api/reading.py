@@ -42,7 +42,11 @@ def read_mapping(request: Request, needs: Needs, findings: Findings) -> Reading:
                 data = stack.enter_context(open_cells(reading.data, origin.source, request.embedding_before))
         query_samples = _sample_ids(data, origin)
         if request.reference is not None:
-            reading.reference = references.load(request.reference, needs, query_samples)
+            # The policy's own sheet describes no query, and no submission may change how it is read.
+            shared_sheet = request.reference.optional and origin is not None and request.reference.sheet == origin.sheet
+            reading.reference = references.load(
+                request.reference, needs, query_samples if shared_sheet else frozenset()
+            )
             findings.extend(reading.reference.findings)
         if origin is not None and data is not None:
             with findings.gathering("data"):

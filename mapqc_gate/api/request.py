@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,12 +17,12 @@ from mapqc_gate.io.opening import Address, name_of
 from mapqc_gate.io.paths import locate, real, repository_of
 from mapqc_gate.models.cell_data import as_text
 from mapqc_gate.models.codes import inputs as codes
-from mapqc_gate.models.findings import Findings, InvalidInput, quoted, suggestion
+from mapqc_gate.models.findings import Findings, InvalidInput, encodable, quoted, suggestion
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.submission import Columns, Source, Submission
 
 _FLAGS = ("embedding", "embedding_before", *Columns.model_fields, "query_label", "control", "sample_sheet")
-_ENDINGS = (".gz", ".zip", ".yaml", ".yml", ".mapqc", ".h5ad", ".zarr", ".csv", ".tsv", ".txt", ".parquet")
+_ENDING = re.compile(r"(?:(?:\.mapqc)?\.ya?ml|(?:\.(?:h5ad|zarr|csv|tsv|txt|parquet))?(?:\.gz|\.zip)?)\Z", re.I)
 _LABEL = (str, int, float, np.integer, np.floating, np.bool_)
 
 
@@ -67,14 +68,18 @@ def checked_flags(flags: Mapping[str, object]) -> dict[str, Any]:
             continue
         if name == "control":
             labels = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
-            checked[name] = tuple(dict.fromkeys(as_text(_typed(name, label, _LABEL, "labels")) for label in labels))
+            checked[name] = tuple(dict.fromkeys(_label(name, label) for label in labels))
         elif name == "sample_sheet":
             checked[name] = Path(_typed(name, value, (str, PathLike), "a path"))
         elif name == "query_label":
-            checked[name] = as_text(_typed(name, value, _LABEL, "a label"))
+            checked[name] = _label(name, value)
         else:
-            checked[name] = _typed(name, value, (str,), "a name")
+            checked[name] = encodable(_typed(name, value, (str,), "a name"))
     return checked
+
+
+def _label(name: str, value: object) -> str:
+    return encodable(as_text(_typed(name, value, _LABEL, "text, a number or a boolean")))
 
 
 def _typed(name: str, value: Any, kinds: tuple[type, ...], what: str) -> Any:
@@ -99,12 +104,9 @@ def is_manifest(place: object) -> bool:
 
 def submission_name(data: object) -> str:
     """What results and waivers call a submission: its file's name, less the ending."""
-    place = as_place(data, "data")
-    name = (name_of(place) or "mapping").rsplit("/", 1)[-1]
-    for ending in _ENDINGS[2:5] if is_manifest(place) else (*_ENDINGS[:2], *_ENDINGS[5:]):
-        if name.lower().endswith(ending) and name[: -len(ending)].strip("."):
-            name = name[: -len(ending)]
-    return name.encode(errors="backslashreplace").decode()
+    name = (name_of(as_place(data, "data")) or "mapping").rsplit("/", 1)[-1]
+    stem = _ENDING.sub("", name)
+    return stem if stem.strip(".") else name  # it names a result folder, so it cannot be `..`
 
 
 def take_policy(request: Request, policy: object, root: Path | None, findings: Findings) -> None:

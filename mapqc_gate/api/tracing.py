@@ -18,6 +18,7 @@ from mapqc_gate.api.references import Loaded
 from mapqc_gate.api.request import Origin, Request, flag_name
 from mapqc_gate.io.opening import name_of
 from mapqc_gate.io.paths import real, sha256_of, shown
+from mapqc_gate.models.findings import encodable
 from mapqc_gate.models.provenance import Input, Provenance
 from mapqc_gate.validation.side import Side
 
@@ -73,8 +74,8 @@ def _policy(request: Request) -> tuple[str | None, str | None]:
     if request.policy_path is not None:
         with suppress(OSError):
             if request.policy_path.is_file():
-                return request.policy_path.name, sha256_of(request.policy_path)
-        return request.policy_path.name, None
+                return name_of(request.policy_path), sha256_of(request.policy_path)
+        return name_of(request.policy_path), None
     if request.has_policy:
         return "(given in Python)", hashlib.sha256(request.policy.model_dump_json().encode()).hexdigest()
     return None, None
@@ -94,4 +95,4 @@ def command(request: Request, data: Any, reference: Any, seed: int | None, root:
         for value in given if isinstance(given, tuple) else [] if given is None else [given]:
             text = shown(value, start) if isinstance(value, Path) else str(value)
             words += [f"{flag_name(keyword)}={text}"] if text.startswith("-") else [flag_name(keyword), text]
-    return shlex.join(words)
+    return encodable(shlex.join(words))

@@ -46,4 +46,5 @@ def _summary(validation: Validation) -> str:
     for name, side in (("query", validation.provenance.query), ("reference", validation.provenance.reference)):
         sizes = {"cell": side.cells, "sample": side.samples, "dataset": side.datasets, "dimension": side.dimensions}
         lines.append(f"  {name:<10} {', '.join(counted(size or 0, noun) for noun, size in sizes.items())}")
+    lines.append(f"  {'checksum':<10} {validation.provenance.query.content_sha256}")
     return "\n".join(lines)

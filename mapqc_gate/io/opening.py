@@ -14,7 +14,7 @@ from mapqc_gate.io.stored import StoredCells
 from mapqc_gate.io.stores import files_in
 from mapqc_gate.models.cell_data import CellData, require_room
 from mapqc_gate.models.codes import inputs as codes
-from mapqc_gate.models.findings import InvalidInput, quoted
+from mapqc_gate.models.findings import InvalidInput, encodable, quoted
 from mapqc_gate.models.submission import Source
 
 
@@ -28,8 +28,8 @@ class Address:
 def name_of(where: Any) -> str | None:
     """What results call a path or an address; None for an AnnData."""
     if isinstance(where, Address):
-        return public(where.url)
-    return where.absolute().name if isinstance(where, Path) else None
+        return encodable(public(where.url))
+    return encodable(where.absolute().name) if isinstance(where, Path) else None
 
 
 def obtain(where: Any, sha256: str | None) -> Any:

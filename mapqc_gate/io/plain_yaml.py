@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import yaml
 
+from mapqc_gate.models.findings import encodable
 from mapqc_gate.models.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
 
 Place: TypeAlias = tuple[str | int, ...]
@@ -32,7 +33,7 @@ class Tree:
         if self._budget < -MAX_DOCUMENT_BYTES or len(place) > MAX_NESTING:
             raise _problem("its aliases make it too large", node)
         if isinstance(node, yaml.ScalarNode):
-            return node.value.encode(errors="backslashreplace").decode()  # an escape can spell half a character
+            return encodable(node.value)
         if isinstance(node, yaml.SequenceNode):
             self.lines.update({(*place, i): item.start_mark.line + 1 for i, item in enumerate(node.value)})
             return [self._convert(item, (*place, i)) for i, item in enumerate(node.value)]

@@ -74,6 +74,11 @@ class Findings(list[Finding]):
             raise InvalidInput(*errors)
 
 
+def encodable(text: str) -> str:
+    """File names and YAML escapes can hold halves of characters, which no file can store."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def quoted(text: str) -> str:
     """A user's text for a message: short, on one line, and with invisible characters spelt out."""
     return repr(text if len(text) <= 80 else f"{text[:77]}...")

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from mapqc_gate.models.codes import table
@@ -15,6 +16,12 @@ def test_the_table_of_codes_is_current():
 def test_each_code_has_one_meaning():
     names = [code.code for code in table.all_codes()]
     assert len(names) == len(set(names))
+
+
+def test_the_documented_defaults_are_the_models():
+    rows = dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", (DOCS / "consortium.md").read_text(encoding="utf-8"), re.M))
+    defaults = dict(Scoring()) | dict(Limits())
+    assert rows == {key: str(value) for key, value in defaults.items() if type(value) in (int, float)}
 
 
 def test_every_key_is_documented():

@@ -298,6 +298,12 @@ def test_names(path, name):
     assert submission_name(path) == name
 
 
+def test_names_that_are_not_unicode_still_give_a_result():
+    prepared = prepare("caf\udce9.h5ad", policy="\udce9.yaml", **JOINT | {"control": "\udce9", "sample": "\udce9"})
+    assert "caf" in prepared.provenance.model_dump_json()
+    assert submission_name("...mapqc.yaml") != ".."
+
+
 def test_scoring_needs_no_condition_and_copies_nothing():
     adata = mapping()
     adata.obs.loc[adata.obs["sample"] == "sample 0", "condition"] = "COPD"

@@ -5,9 +5,23 @@ import gzip
 
 import numpy as np
 import pytest
-from input_cases import APART, JOINT, as_table, assert_clean, codes, is_query, mapping, sides, text
+from input_cases import (
+    APART,
+    JOINT,
+    as_table,
+    assert_clean,
+    codes,
+    document,
+    is_query,
+    mapping,
+    sides,
+    source,
+    text,
+    written,
+)
 
 from mapqc_gate.api.inputs import prepare
+from mapqc_gate.io.paths import sha256_of
 
 
 def with_header(change):
@@ -155,6 +169,17 @@ def test_a_bad_sheet_gets_its_cause_named(change, code, words, tmp_path):
     prepared = prepare(without_labels(), sample_sheet=sheet, **JOINT)
     assert code in codes(prepared)
     assert words in text(prepared, code)
+
+
+def test_a_submission_cannot_change_how_the_policys_sheet_is_read(tmp_path):
+    query, reference = sides()
+    saved(tmp_path, sheet_of(reference)[["sample", "condition"]].assign(condition=["COPD"] + ["healthy"] * 8).to_csv())
+    del reference.obs["condition"]
+    pinned = source("a.h5ad", sha256=sha256_of(written(reference, tmp_path / "a.h5ad")), sample_sheet="table.csv")
+    query.obs["sample"] = query.obs["sample"].replace("sample 9", "sample 0")
+    own = saved(tmp_path, sheet_of(query).to_csv(), "own.csv")
+    prepared = prepare(query, policy=document(tmp_path / "policy.yaml", reference=pinned), sample_sheet=own, **APART)
+    assert "sample 0" not in set(prepared.mapping.reference.samples["name"])
 
 
 def test_a_recurring_id_needs_its_dataset_in_the_sheet(tmp_path):
