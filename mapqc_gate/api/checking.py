@@ -11,7 +11,7 @@ from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.measuring import Measuring
 from mapqc_gate.api.result import Result
 from mapqc_gate.api.scorers import order_of
-from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.checks import Check
 from mapqc_gate.models.evidence import CaseTest, ControlTest
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.mapping import Mapping
@@ -98,13 +98,8 @@ def _settle(
         found = measuring.extend(planned - done, focus, tick)
         assessment = assess(found, prepared.policy.limits)
         decision = _decide(prepared, [*checks, *(outcome.check for outcome in assessment.outcomes)])
-        status = {check.name: check.status for check in decision.checks}
-        focus = [mask for outcome in assessment.outcomes for mask in outcome.focus]
-        if (
-            not focus
-            or planned == budget
-            or Status.FAILED in (status[CheckName.CONTROL_TEST], status[CheckName.CONTROL_SAMPLES])
-        ):
+        focus = [weights for outcome in assessment.outcomes for weights in outcome.focus]
+        if not focus or planned == budget or verdict.rejected_for_good(decision):
             return found, assessment
         done, planned = planned, min(planned + max(_FIRST_ROUND, planned // 2), budget)
 

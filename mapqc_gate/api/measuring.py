@@ -61,7 +61,7 @@ class Measuring:
             centers=self._count(self.survey.drawn),
             judged=self._count(~np.isnan(self.tally.share)),
             stranded_cells=self._count(self.tally.stranded_cells),
-            crowded_cells=int(self.tally.crowded_cells.sum()),
+            crowded_controls=int(self._count(self.tally.crowded_cells)[self.control].sum()),
             weight=self.tally.weight,
             distant=self.tally.marked[0],
             standing_out=self.tally.marked[1:],

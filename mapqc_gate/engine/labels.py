@@ -53,7 +53,7 @@ def agreement(embedding: Floats, labels: Ints, threads: int | None) -> float | N
         return None
     rows, distances = Index(embedding, threads).nearest(embedding[tested], 11)
     # A cell must not vote for itself, and neither may a copy of it.
-    voted, _ = vote(labels[rows], np.where(distances > 0, 1, 1e9))
+    voted, _ = vote(labels[rows[:, 1:]], np.where(distances[:, 1:] > 0, 1, 1e9))
     kinds = int(labels.max()) + 1
     chance = np.bincount(own, minlength=kinds) @ np.bincount(voted, minlength=kinds) / len(own) ** 2
     return float(((own == voted).mean() - chance) / (1 - chance))

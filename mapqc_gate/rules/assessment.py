@@ -9,7 +9,8 @@ from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Limits
 from mapqc_gate.rules import breakdown
 from mapqc_gate.rules.case import case_test
-from mapqc_gate.rules.control import control_samples, control_test
+from mapqc_gate.rules.control import control_test
+from mapqc_gate.rules.control_samples import control_samples
 from mapqc_gate.rules.coverage import coverage
 from mapqc_gate.rules.measurements import Measurements, listed
 from mapqc_gate.rules.outcome import Outcome

@@ -6,7 +6,7 @@ from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.codes import verdict as codes
 from mapqc_gate.models.evidence import ControlTest
 from mapqc_gate.models.policy import Limits
-from mapqc_gate.rules.measurements import Array, Estimate, Measurements, divide, listed, share
+from mapqc_gate.rules.measurements import Array, Measurements, listed, share
 from mapqc_gate.rules.outcome import MORE_NEIGHBORHOODS, Outcome
 
 PRECISION = 0.02  # a passing share is pinned down this far, so that other seeds report much the same
@@ -70,53 +70,3 @@ def _drivers(names: Array, distant: Array, weight: Array, limit: float) -> tuple
     order = np.argsort(-excess, kind="stable")
     before = np.cumsum(excess[order]) - excess[order]
     return tuple(str(name) for name in names[order][before < 0.8 * excess.sum()])
-
-
-def control_samples(found: Measurements, limits: Limits) -> Outcome:
-    """One large sample, or dataset, that mixes must not hide the many that do not."""
-    known = np.flatnonzero(found.control & (found.judged.sum(axis=1) >= found.min_cells))
-    if not len(known):
-        message = "No control sample has enough scored cells."
-        return Outcome(Check(name=CheckName.CONTROL_SAMPLES, status=Status.SKIPPED, message=message))
-    centers, cells = found.centers.sum(axis=1), found.cells.sum(axis=1)
-    # A sample is also scored in the neighborhoods of other samples' cells, so its judged cells count as evidence.
-    evidence = np.maximum(centers, found.judged.sum(axis=1) // found.min_cells)
-    status = np.array(
-        [Estimate.of(found.sample_shares[:, s], evidence[s], cells[s]).below(limits.set_aside) for s in known]
-    )
-    datasets, dataset = np.unique(found.samples["dataset"].to_numpy(object)[known], return_inverse=True)
-    distant, doubtful = (
-        divide(np.bincount(dataset, flagged), np.bincount(dataset))
-        for flagged in (status == Status.FAILED, status != Status.PASSED)
-    )
-    names = listed(found.names[known[status == Status.FAILED]])
-    result, message, fix = (
-        Status.PASSED,
-        f"{(status == Status.PASSED).sum()} of {len(known)} control samples mix.",
-        None,
-    )
-    if distant.max() > 0.5:
-        result, fix = Status.FAILED, REMAP
-        message = f"Most control samples of {listed(datasets[distant > 0.5])} do not mix with the reference: {names}."
-    elif doubtful.max() > 0.5:
-        result, fix = Status.INCONCLUSIVE, f"{MORE_NEIGHBORHOODS}, or improve the mapping."
-        message = f"It is not settled whether most control samples of {listed(datasets[doubtful > 0.5])} mix."
-    check = Check(
-        name=CheckName.CONTROL_SAMPLES,
-        status=result,
-        message=message,
-        fix=fix,
-        value=distant.max(),
-        limit=0.5,
-        higher_is_better=False,
-    )
-    findings = []
-    if names and result is not Status.FAILED:
-        findings.append(
-            codes.DISTANT_SAMPLE(
-                f"Over {limits.set_aside * 100:g}% of the cells of {names} are distant.",
-                "Check the quality and the condition of these samples before you use them as controls.",
-            )
-        )
-    open_samples = known[status == Status.INCONCLUSIVE]
-    return Outcome(check, findings, [found.aim_at(open_samples)] * (result is Status.INCONCLUSIVE))

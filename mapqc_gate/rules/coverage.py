@@ -26,8 +26,8 @@ def coverage(found: Measurements, limits: Limits) -> Outcome:
         where = listed(found.names[large][short[1:]]) or "the controls"
         message = f"Too few cells of {where} could be scored ({judged[0]:,} of {cells[0]:,} control cells were)."
         fix = (
-            f"Submit more control cells: a sample is scored only where it has {found.min_cells} cells in a neighborhood."
-            f" Leave scoring.k_min out of the policy, so that it fits the data. {MORE_NEIGHBORHOODS}."
+            f"Submit more control cells: a sample is scored only in neighborhoods with {found.min_cells} of its cells. "
+            f"Leave scoring.k_min out of the policy, so that it fits the data. {MORE_NEIGHBORHOODS}."
         )
     check = Check(
         name=CheckName.COVERAGE,
@@ -42,15 +42,15 @@ def coverage(found: Measurements, limits: Limits) -> Outcome:
     if len(small := found.names[found.control & ~large & (found.judged.sum(axis=1) < found.cells.sum(axis=1) / 4)]):
         findings.append(
             codes.SMALL_CONTROL(
-                f"Few cells of {listed(small)} were scored, for lack of cells. The verdict rests on the other controls.",
+                f"Few cells of {listed(small)} could be scored, so the verdict rests on the other controls.",
                 "Nothing, unless these samples matter to your analysis.",
             )
         )
-    if found.crowded_cells >= found.cells.sum() / 100:
+    if found.crowded_controls >= cells[0] / 50:
         findings.append(
             codes.CROWDED(
-                f"The query crowds the reference out of the neighborhoods of {found.crowded_cells:,} cells. Wider ones "
-                "show that they are close to it, so they do not count as stranded.",
+                f"The query crowds the reference out of the neighborhoods of {found.crowded_controls:,} control cells. "
+                "Wider ones show that they are close to it, so they do not count as stranded.",
                 "Nothing: this is no batch effect. For MapQC scores on these cells, raise scoring.k_max in the policy.",
             )
         )

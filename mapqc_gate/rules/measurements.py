@@ -52,7 +52,7 @@ class Measurements:
     judged: Array
     """Cells that are scored or stranded."""
     stranded_cells: Array
-    crowded_cells: int
+    crowded_controls: int
     weight: Array
     """By replicate: the cells that the judged ones stand for."""
     distant: Array

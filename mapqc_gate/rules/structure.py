@@ -19,8 +19,8 @@ def structure(query: float | None, reference: float | None, limits: Limits) -> C
         status=Status.FAILED,
         message=f"The {side}'s cell types are mixed up in this embedding (agreement {value:z.2f}, where 0 is chance).",
         fix=(
-            "Check that this is the mapped embedding, and that its rows are in the same order as the labels. If so, map "
-            "again with weaker batch correction."
+            "Check that this is the mapped embedding, and that its rows are in the same order as the labels. If so, "
+            "map again with weaker batch correction."
         ),
         value=value,
         limit=limit,

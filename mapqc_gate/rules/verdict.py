@@ -25,7 +25,7 @@ _PRECEDENCE = (
     (_KEEPING, Status.FAILED, Verdict.OVER_INTEGRATED),
     ((CheckName.COVERAGE, *_MIXING), Status.INCONCLUSIVE, Verdict.INCONCLUSIVE),
     ((CheckName.CASE_TEST,), Status.FAILED, Verdict.OVER_INTEGRATED),
-    (tuple(CheckName), Status.INCONCLUSIVE, Verdict.INCONCLUSIVE),
+    *((tuple(CheckName), status, Verdict.INCONCLUSIVE) for status in (Status.INCONCLUSIVE, Status.FAILED)),
 )
 _SOUND_INPUT = {
     CheckName.SCHEMA: "The settings are complete and well formed.",
@@ -90,6 +90,14 @@ def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequen
     if waived := [check.name for check in final.values() if check.status is Status.WAIVED]:
         summary += f" (waived: {listed(waived)})"
     return Decision(tuple(final.values()), verdict, summary + ".")
+
+
+def rejected_for_good(decision: Decision) -> bool:
+    """Whether more neighborhoods could change neither the rejection nor its kind."""
+    mixing_open = any(check.name in _MIXING and check.status is Status.INCONCLUSIVE for check in decision.checks)
+    return decision.verdict is Verdict.UNDER_INTEGRATED or (
+        decision.verdict is Verdict.OVER_INTEGRATED and not mixing_open
+    )
 
 
 def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:

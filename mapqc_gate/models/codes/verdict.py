@@ -19,6 +19,12 @@ SET_ASIDE = Code("cell-type-set-aside", _WARNING, CheckName.CONTROL_TEST, "The c
 DISTANT_SAMPLE = Code(
     "distant-control-sample", _WARNING, CheckName.CONTROL_SAMPLES, "Most cells of a control sample are distant."
 )
+NO_OWN_CONTROLS = Code(
+    "dataset-without-controls",
+    _WARNING,
+    CheckName.CONTROL_SAMPLES,
+    "A dataset of the query has no controls of its own.",
+)
 NOT_RETAINED = Code(
     "case-not-retained", _WARNING, CheckName.CASE_TEST, "One case label shows no difference, though another does."
 )

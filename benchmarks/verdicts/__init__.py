@@ -1,0 +1,1 @@
+"""How often the verdict is right, and how much it depends on the seed."""
