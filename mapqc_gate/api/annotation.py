@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.models.provenance import Input
+from mapqc_gate.validation.labels import meaning
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -37,8 +38,9 @@ def _query_rows(obs: pd.DataFrame, query: Input) -> NDArray[np.intp]:
     """In a joint file, a reference cell may share its name with a query cell."""
     if query.columns.role not in obs.columns or query.query_label is None:
         return np.arange(len(obs))
-    roles = obs[query.columns.role].astype(str).str.strip().str.casefold()
-    return np.flatnonzero(roles == query.query_label.strip().casefold())
+    roles = obs[query.columns.role]
+    spellings = [role for role in roles.unique() if meaning(str(role)) == meaning(query.query_label)]
+    return np.flatnonzero(roles.isin(spellings))
 
 
 def _match(names: pd.Index, scored: pd.Index) -> NDArray[np.intp]:

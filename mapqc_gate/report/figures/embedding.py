@@ -22,8 +22,8 @@ def cells(record: Record, points: pd.DataFrame) -> list[Panel]:
     size = np.array([_WIDTH, _HEIGHT])
     zoom = ((size - 2 * _PADDING) / np.maximum(high - low, 1e-12)).min()
     x, y = ((xy - (low + high) / 2) * [zoom, -zoom] + size / 2).T
-    role = points["role"].to_numpy(str)
-    kinds = np.where(role == "reference", role, points["state"].to_numpy(str))
+    role = points["role"].to_numpy(object)
+    kinds = np.where(role == "reference", role, points["state"].to_numpy(object))
     axis = "UMAP" if record.provenance.projection == "UMAP" else "PC"
     shared = {"box": (_LEFT, _TOP, _WIDTH, _HEIGHT), "kinds": _KINDS, "axis": axis}
     made = []

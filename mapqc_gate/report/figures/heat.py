@@ -14,7 +14,8 @@ from mapqc_gate.report.figures.raster import png
 _RAMP = ("#fdf3d8", "#fbe3a8", "#f9cb7c", "#f5ae58", "#ee8d3e", "#df6a2f", "#c44a2b", "#a1312c", "#7a1f2b", "#501326")
 _DARK = 5
 """The step at which shares reach a half. Where numbers do not fit, a dot marks it and those after it."""
-_MOST_ROWS, _MOST_COLUMNS = 67, 40
+_TALLEST, _MOST_COLUMNS = 1010, 40
+"""What a printed page holds under a heading."""
 _FEW_COLUMNS = 16
 _MOST_NUMBERS, _NUMBER_WIDTH = 600, 20
 
@@ -67,7 +68,7 @@ def panels(title: str, rows: Sequence[Row], groups: Sequence[str]) -> list[Panel
     shared = {"left": left, "top": top, "across": across, "down": down, "ramp": _RAMP, "dark": _DARK}
     shared |= {"name_room": names, "note_room": notes, "headroom": headroom}
     made = []
-    for part in chunks(rows, _MOST_ROWS):
+    for part in chunks(rows, (_TALLEST - top) // down):
         for run in runs:
             shares = [[row.overall, *map(row.shares.get, run)] for row in part]
             image = None if numbered else _image(shares, across, down)

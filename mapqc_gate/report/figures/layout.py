@@ -75,7 +75,7 @@ def linear_axis(values: Sequence[float], start: float, end: float, steps: int = 
 
 def score_axis(low: float, high: float, start: float, end: float) -> Axis:
     """An axis for z-scores and MapQC scores."""
-    marks = (-10, -5, -2, 0, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+    marks = (-100, -50, -20, -10, -5, -2, 0, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
     low = max((mark for mark in marks if mark <= min(low, -2)), default=marks[0])
     high = min((mark for mark in marks if mark >= max(high, 5)), default=marks[-1])
     return Axis(low, high, start, end, tuple(mark for mark in marks if low <= mark <= high), compressed=True)

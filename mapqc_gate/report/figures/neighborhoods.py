@@ -79,7 +79,7 @@ def z_scores(record: Record, tables: Tables) -> list[Panel]:
     column = pd.Index(shown).get_indexer(rows)
     scores, column = scores[column >= 0], column[column >= 0]
     z = scores["z"].to_numpy(float)
-    low, high = np.quantile(z, [0.002, 0.998])
+    low, high = np.quantile(z, [0.02, 0.998])
     axis = score_axis(low, high, _TOP + _HEIGHT - 4, _TOP + 4)
     across = Axis(0, len(shown), _LEFT, _LEFT + _WIDTH)
     control = scores["sample"].isin([sample.name for sample in record.samples if sample.control]).to_numpy()

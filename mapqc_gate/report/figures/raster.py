@@ -49,7 +49,7 @@ def _stamp(shape: str, radius: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]
     down, across = np.mgrid[-radius : radius + 1, -radius : radius + 1]
     distance = np.hypot(down, across)
     inked = {
-        "dot": distance < radius,
+        "dot": distance < radius - 0.25,
         "ring": (distance < radius) & (distance > radius - 1.5),
         "triangle": 2 * abs(across) <= down + radius,
         "cross": abs(abs(across) - abs(down) - 0.5) < 1,

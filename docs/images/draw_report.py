@@ -1,7 +1,7 @@
 """Draws docs/images/report.png from a result folder. It needs Chromium.
 
 mapqc-gate demo --lung
-python -m benchmarks.report_picture mapqc-demo/lung
+python docs/images/draw_report.py mapqc-demo/lung
 """
 
 import os
@@ -12,14 +12,14 @@ from tempfile import TemporaryDirectory
 
 from PIL import Image
 
-PICTURE = Path(__file__).parents[1] / "docs/images/report.png"
-SIZE = (1500, 1130)
+PICTURE = Path(__file__).with_name("report.png")
+SIZE = (1560, 868)
 FLAGS = (
     "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
 )
 # The head of the report, beside some of its figures.
 STYLE = """<style>
-nav, footer, .lede, figcaption, .tall, #tests > :not(h2, figure), #samples, #map ~ *, #findings { display: none }
+nav, footer, .lede, figcaption, .tall, #tests, #samples, #map ~ *, #findings { display: none }
 nav + main { margin: 0; max-width: none; columns: 2; column-gap: 3em; padding: 1.6em 2em }
 #cell-types { break-before: column; margin-top: 0 }
 </style>"""
@@ -35,10 +35,7 @@ def main() -> None:
         flags = [*FLAGS.split(), "hide-scrollbars", f"user-data-dir={scratch}/profile", f"screenshot={shot}"]
         flags += [f"window-size={SIZE[0]},{SIZE[1] + 200}", *(["no-sandbox"] if os.geteuid() == 0 else [])]
         subprocess.run(["chromium", *(f"--{flag}" for flag in flags), page.as_uri()], check=True, capture_output=True)
-        PICTURE.parent.mkdir(exist_ok=True)
-        Image.open(shot).convert("RGB").crop((0, 0, *SIZE)).quantize(256, Image.Quantize.MAXCOVERAGE).save(
-            PICTURE, optimize=True
-        )
+        Image.open(shot).convert("RGB").crop((0, 0, *SIZE)).save(PICTURE, optimize=True)
 
 
 if __name__ == "__main__":
