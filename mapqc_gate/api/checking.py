@@ -10,7 +10,6 @@ from mapqc_gate.api import grouping, tables
 from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.measuring import Measuring
 from mapqc_gate.api.result import Result
-from mapqc_gate.api.scorers import order_of
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.evidence import CaseTest, ControlTest
 from mapqc_gate.models.findings import Finding
@@ -105,8 +104,8 @@ def _settle(
 
 
 def _structure(mapping: Mapping, policy: Policy, threads: int | None) -> Check:
-    query = grouping.agreement(mapping.query, order_of(mapping.query), threads)
-    reference = grouping.agreement(mapping.reference, order_of(mapping.reference), threads) if query is None else None
+    query = grouping.agreement(mapping.query, threads)
+    reference = grouping.agreement(mapping.reference, threads) if query is None else None
     return structure(query, reference, policy.limits)
 
 

@@ -1,11 +1,12 @@
 """The groups that a query is judged in: its own cell types, the reference's, or clusters."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.api.scorers import order_of
 from mapqc_gate.engine import labels
 from mapqc_gate.engine.arrays import Floats, Ints, evenly
 from mapqc_gate.models.mapping import Cells, Mapping
@@ -18,49 +19,43 @@ _UNLABELLED = "(no label)"
 @dataclass(frozen=True)
 class Grouping:
     kind: Literal["query labels", "transferred labels", "clusters"]
-    group: pd.Categorical
+    group: "pd.Categorical[Any]"
     uncertainty: Floats | None = None
 
 
-def group_query(mapping: Mapping, reference_order: Ints, query_order: Ints, threads: int | None) -> Grouping:
-    reference, query = mapping.reference, mapping.query
-    kind: Literal["query labels", "transferred labels"] = (
-        "transferred labels" if query.cell_type is None else "query labels"
-    )
-    if query.cell_type is None and reference.cell_type is None:
-        codes = labels.cluster(query.embedding[query_order[evenly(len(query), 10_000)]], query.embedding)
-        names = pd.Index([f"cluster {number + 1}" for number in range(codes.max() + 1)])
-        return Grouping("clusters", pd.Categorical.from_codes(codes, names).remove_unused_categories())
+def group_query(mapping: Mapping, threads: int | None) -> Grouping:
+    reference, query, own = mapping.reference, mapping.query, mapping.query.cell_type
+    if own is None and reference.cell_type is None:
+        found = labels.cluster(query.embedding[order_of(query)[evenly(len(query), 10_000)]], query.embedding)
+        return Grouping("clusters", _named(found, [f"cluster {number + 1}" for number in range(found.max() + 1)]))
 
-    own = (
-        pd.Categorical.from_codes(np.full(len(query), -1), pd.Index([], object))
-        if query.cell_type is None
-        else query.cell_type
-    )
-    missing = own.codes < 0
-    if not missing.any():
-        return Grouping(kind, own)
-    theirs = pd.Index([_UNLABELLED]) if reference.cell_type is None else reference.cell_type.categories
-    winners, uncertainty = np.zeros(missing.sum(), np.intp), None
-    if reference.cell_type is not None:
+    theirs = [_UNLABELLED] if reference.cell_type is None else list(reference.cell_type.categories)
+    names = sorted({*theirs, *([] if own is None else own.categories)})
+    codes = np.full(len(query), -1) if own is None else own.set_categories(names).codes.astype(np.intp)
+    missing = codes < 0
+    winners: Ints = np.zeros(missing.sum(), np.intp)
+    uncertainty = None
+    if missing.any() and reference.cell_type is not None:
         uncertainty = np.full(len(query), np.nan)
-        embedding, codes = labelled(reference, reference_order)
-        winners, uncertainty[missing] = labels.transfer(embedding, codes, query.embedding[missing], threads)
-    names = pd.Index(sorted({*own.categories, *theirs}))
-    codes = np.empty(len(query), np.intp)
-    codes[~missing] = names.get_indexer(own.categories)[own.codes[~missing]]
-    codes[missing] = names.get_indexer(theirs)[winners]
-    return Grouping(kind, pd.Categorical.from_codes(codes, names).remove_unused_categories(), uncertainty)
+        winners, uncertainty[missing] = labels.transfer(
+            *_labelled(reference, LANDMARKS), query.embedding[missing], threads
+        )
+    codes[missing] = pd.Index(names).get_indexer(pd.Index(theirs))[winners]
+    return Grouping("transferred labels" if own is None else "query labels", _named(codes, names), uncertainty)
 
 
-def agreement(cells: Cells, order: Ints, threads: int | None) -> float | None:
-    return None if cells.cell_type is None else labels.agreement(*labelled(cells, order, 20_000), threads)
+def agreement(cells: Cells, threads: int | None) -> float | None:
+    return None if cells.cell_type is None else labels.agreement(*_labelled(cells, 20_000), threads)
 
 
-def labelled(cells: Cells, order: Ints, most: int = LANDMARKS) -> tuple[Floats, Ints]:
+def _labelled(cells: Cells, most: int) -> tuple[Floats, Ints]:
     """The coordinates and label codes of an even sample of the labelled cells."""
     assert cells.cell_type is not None
-    codes = cells.cell_type.codes
+    codes, order = cells.cell_type.codes, order_of(cells)
     rows = order[codes[order] >= 0]
     rows = rows[evenly(len(rows), most)]
     return cells.embedding[rows], codes[rows].astype(np.intp)
+
+
+def _named(codes: Ints, names: list[str]) -> "pd.Categorical[Any]":
+    return pd.Categorical.from_codes(codes, pd.Index(names)).remove_unused_categories()

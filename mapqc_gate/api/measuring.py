@@ -26,7 +26,7 @@ class Measuring:
     def __init__(self, mapping: Mapping, scoring: Scoring, threads: int | None) -> None:
         reference, query = mapping.reference, mapping.query
         self.mapping, self.scoring = mapping, scoring
-        self.grouping = group_query(mapping, order_of(reference), order_of(query), threads)
+        self.grouping = group_query(mapping, threads)
         self.group: Ints = self.grouping.group.codes.astype(np.intp)
         self.control: Bools = query.samples["control"].to_numpy(bool)
         landmarks = reference.embedding[order_of(reference)[evenly(len(reference), LANDMARKS)]]

@@ -12,7 +12,7 @@ import pandas as pd
 from mapqc_gate.api.inputs import Data, Flags, prepare_for_scoring
 from mapqc_gate.api.scorers import make_scorer, make_sizing, order_of
 from mapqc_gate.engine import centers as drawing
-from mapqc_gate.engine.arrays import Ints
+from mapqc_gate.engine.arrays import Floats, Ints
 from mapqc_gate.engine.cell_scores import REASONS, CellScores, z_table
 from mapqc_gate.engine.method import STATUS_LABELS, Design, Neighborhood
 from mapqc_gate.models.mapping import Mapping
@@ -106,7 +106,8 @@ def neighborhood_table(neighborhoods: Sequence[Neighborhood], design: Design, na
 
 def _draw(mapping: Mapping, count: int, seed: int) -> Ints:
     query, reference = mapping.query, mapping.reference
-    order, weights = order_of(query), np.ones(len(query))
+    order = order_of(query)
+    weights: Floats = np.ones(len(query))
     if query.cell_type is not None:
         # Group 0 is the unlabelled cells, and the last is the reference's types that the query lacks.
         labels = query.cell_type.categories

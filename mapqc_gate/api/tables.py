@@ -19,7 +19,9 @@ def tables(measuring: Measuring) -> Tables:
     mapping, survey = measuring.mapping, measuring.survey
     cells = _cells(measuring)
     neighborhoods = neighborhood_table(survey.neighborhoods, survey.scorer.design, mapping.names)
-    neighborhoods.insert(1, "cell_type", measuring.grouping.group[[each.center for each in survey.neighborhoods]])
+    neighborhoods.insert(
+        1, "cell_type", pd.Series(measuring.grouping.group[[each.center for each in survey.neighborhoods]])
+    )
     z = survey.z(survey.neighborhoods)
     row, sample = np.nonzero(~np.isnan(z))
     names = pd.Categorical(mapping.query.samples["name"])

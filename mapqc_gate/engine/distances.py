@@ -47,8 +47,9 @@ def _upper_half(left: Floats, right: Floats, member: Floats) -> Floats:
         columns = len(right) - top
         bottom = min(top + min(max(_TILE // columns, _FEWEST_ROWS), _MOST_ROWS), len(left))
         tile = left[top:bottom] @ right[top:].T
-        np.sqrt(np.abs(tile, out=tile), out=tile)
         tile.ravel()[:: columns + 1] = 0
+        # In float32, twins can give a negative square and so NaN, which has the neighborhood measured in float64.
+        np.sqrt(tile if tile.dtype == np.float32 else np.abs(tile), out=tile)
         first, last = member[:, top].argmax(), member[:, bottom - 1].argmax() + 1
         summed = member[first:last, top:bottom] @ tile
         summed[:, : bottom - top] /= 2  # the tile's own square holds each pair twice

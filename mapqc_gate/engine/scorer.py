@@ -54,7 +54,7 @@ class Scorer:
         design, own_rows = self.design, centers + self.design.reference_cells
         points = self.index.coordinates(own_rows)
         ranked, _ = self.index.rank(points, depth)
-        for row in np.flatnonzero(ranked[:, 0] != own_rows):  # the center has a twin
+        for row in np.flatnonzero(ranked[:, 0] != own_rows).tolist():  # the center has a twin
             ranked[row, 1:], ranked[row, 0] = ranked[row][ranked[row] != own_rows[row]][: depth - 1], own_rows[row]
         samples = design.sample.take(ranked)
         by_sample = np.argsort(samples, axis=1, kind="stable")

@@ -46,7 +46,7 @@ class Index:
 
     def batches(self, points: Floats, k: int) -> list[Ints]:
         """The points in batches that lie close together, since those share their reading of blocks."""
-        order = np.argsort(kmeans.assign(points, self._pivots), kind="stable")
+        order = np.argsort(kmeans.assign(points, self._pivots[_tour(self._pivots)]), kind="stable")
         size = min(_RANKS_AT_ONCE // k, len(points) // 8 + 1)  # enough batches to keep the threads busy
         return [order[part] for part in slices(len(points), int(np.clip(size, 4, 512)))]
 
@@ -80,9 +80,7 @@ class Index:
 
     def _near(self, points: Floats, reach: Floats) -> list[blocks.Block]:
         """The blocks that any of the points might reach."""
-        pivots, exact = self._pivots.astype(np.float64) - points[0], points.astype(np.float64) - points[0]
-        gaps = np.sqrt(np.abs(squared_norms(exact)[:, None] - 2 * exact @ pivots.T + squared_norms(pivots)))
-        nearest = (gaps * 0.999 - reach[:, None]).min(axis=0)
+        nearest = (_distances(points, self._pivots) * 0.999 - reach[:, None]).min(axis=0)
         return [block for block, gap in zip(self._blocks, nearest, strict=True) if gap <= block.radii[-1]]
 
     def _reach(self, points: Floats, k: int) -> Floats:
@@ -112,3 +110,18 @@ class Index:
         exact = squared_norms(cells - points[point[hits]])
         order[tied] = hits[np.lexsort((rows[hits], self._tiebreak[rows[hits]], position(cells), exact, point[hits]))]
         return order
+
+
+def _tour(pivots: Floats) -> list[int]:
+    """An order in which each pivot is followed by the nearest that is left."""
+    gaps = _distances(pivots, pivots)
+    tour = [0]
+    while len(tour) < len(pivots):
+        gaps[:, tour[-1]] = np.inf
+        tour.append(int(gaps[tour[-1]].argmin()))
+    return tour
+
+
+def _distances(points: Floats, others: Floats) -> Floats:
+    left, right = points.astype(np.float64) - points[0], others.astype(np.float64) - points[0]
+    return np.asarray(np.sqrt(np.abs(squared_norms(left)[:, None] - 2 * left @ right.T + squared_norms(right))))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, ratio
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
 from mapqc_gate.engine.baseline import standardize
 from mapqc_gate.engine.distances import distance_sums, factors
 from mapqc_gate.engine.method import Design
@@ -27,7 +27,8 @@ class Members:
 
 def z_scores(members: Members, design: Design, *, energy: bool, fence: float) -> Floats:
     """Neighborhood x sample. NaN for a sample without partners, and for all where there is no baseline."""
-    z, imprecise = _measure(members, design, np.float32, energy, fence)
+    with np.errstate(invalid="ignore"):
+        z, imprecise = _measure(members, design, np.float32, energy, fence)
     if imprecise.any():
         cells = np.repeat(imprecise, members.counts.sum(axis=1))
         again = Members(members.coordinates[cells], members.counts[imprecise], members.centers[imprecise])
@@ -35,7 +36,7 @@ def z_scores(members: Members, design: Design, *, energy: bool, fence: float) ->
     return z
 
 
-def _measure(members: Members, design: Design, dtype: type, energy: bool, fence: float) -> tuple[Floats, np.ndarray]:
+def _measure(members: Members, design: Design, dtype: type, energy: bool, fence: float) -> tuple[Floats, Bools]:
     counts, present = members.counts, members.counts > 0
     cells, taking_part = counts.sum(axis=1), present.sum(axis=1)
     references = present[:, : design.reference_samples].sum(axis=1)
@@ -53,14 +54,15 @@ def _measure(members: Members, design: Design, dtype: type, energy: bool, fence:
         )
 
     first = slice(len(between))
-    means, within = ratio(between, sizes[first, None] * sizes), ratio(within, sizes * (sizes - 1))
+    means, own_means = ratio(between, sizes[first, None] * sizes), ratio(within, sizes * (sizes - 1))
     is_reference, dataset = (sample < design.reference_samples) & (sizes > 0), design.dataset[sample]
     partners = is_reference[first, None] & (sizes > 0) & (dataset[first, None] != dataset)
-    distances = 2 * means - within[first, None] - within if energy else means
+    distances = 2 * means - own_means[first, None] - own_means if energy else means
     deviations, spread = standardize(distances, partners, is_reference, fence)
 
     scale = np.where(partners & is_reference, means, 0).max(axis=(0, 1))
     z = np.full(counts.shape, np.nan)
     z[np.arange(len(counts)), sample] = deviations / np.where(spread > _ZERO * scale, spread, np.nan)
     extent = np.maximum.reduceat(right[:, -1], starts)
-    return z, ~(spread * np.nanmin(within, axis=0) > _FLOAT32_IS_ENOUGH * extent)
+    tightest = np.where(sizes > 0, own_means, np.inf).min(axis=0)
+    return z, ~(spread * tightest > _FLOAT32_IS_ENOUGH * extent) | np.isnan(between).any(axis=(0, 1))

@@ -47,7 +47,7 @@ def samples(found: Measurements) -> tuple[Sample, ...]:
             control=row["control"],
             k_min=row["k_min"],
             cells=found.cells[sample].sum(),
-            scored_cells=(found.judged - found.stranded_cells)[sample].sum(),
+            scored_cells=found.judged[sample].sum() - found.stranded_cells[sample].sum(),
             stranded_cells=found.stranded_cells[sample].sum(),
             distant_share=share(found.sample_shares[0, sample]),
             by_group={

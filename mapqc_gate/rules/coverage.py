@@ -15,8 +15,11 @@ _LARGE = 1.4  # times min_cells, in an average neighborhood
 
 def coverage(found: Measurements, limits: Limits) -> Outcome:
     large = found.control & (found.samples["expected"].to_numpy() >= _LARGE * found.min_cells)
-    parts = np.array([found.control, *(np.arange(len(large)) == sample for sample in np.flatnonzero(large))])
-    cells, judged, spoken_for = (parts @ table.sum(axis=1) for table in (found.cells, found.judged, found.weight[0]))
+    # All controls together come first, and then each large sample.
+    cells, judged, spoken_for = (
+        np.append(table[found.control].sum(), table[large].sum(axis=1))
+        for table in (found.cells, found.judged, found.weight[0])
+    )
     shares = np.minimum(spoken_for / cells, 1)
     short = (shares < limits.coverage) | (judged < np.minimum(_ENOUGH_CELLS, cells / 4))
     short[0] |= judged[0] < _FEWEST_IN_ALL
@@ -54,4 +57,6 @@ def coverage(found: Measurements, limits: Limits) -> Outcome:
                 "Nothing: this is no batch effect. For MapQC scores on these cells, raise scoring.k_max in the policy.",
             )
         )
-    return Outcome(check, findings, [found.aim_at(part) for part in parts[short]])
+    lacking = np.flatnonzero(large)[short[1:]] if short[1:].any() else found.control
+    equally = found.aim_at(lacking) / found.cells.sum(axis=1, keepdims=True)
+    return Outcome(check, findings, [equally] if short.any() else [])
