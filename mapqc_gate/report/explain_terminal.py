@@ -14,7 +14,11 @@ def show(explanation: Explanation, console: Console | None = None) -> None:
     parts: list[RenderableType] = ["", Text("Genes", "bold"), Text(plain(explanation.genes_note), "dim")]
     if explanation.comparisons:
         parts.append(terminal.grid(map(_comparison, explanation.comparisons)))
-    parts += ["", Text("Second opinions", "bold"), terminal.grid(map(_opinion, explanation.opinions))]
+    parts += [
+        "",
+        Text.assemble(("Second opinions", "bold"), ("  medians; higher is better", "dim")),
+        terminal.grid(map(_opinion, explanation.opinions)),
+    ]
     terminal.print_lines(Group(*parts), console)
 
 
@@ -31,6 +35,4 @@ def _opinion(opinion: SecondOpinion) -> tuple[Text, Text]:
         return Text(opinion.label), Text(plain(f"Not computed. {opinion.note}"), "dim")
     sides = (("controls", opinion.control), ("cases", opinion.case))
     medians = ", ".join(f"{side} {spread.percentiles[2]:z.2f}" for side, spread in sides if spread)
-    return Text(opinion.label), Text.assemble(
-        medians, ("  medians; {} is worst, {} best".format(*opinion.scale), "dim")
-    )
+    return Text(opinion.label), Text.assemble(medians, ("  ({} to {})".format(*opinion.scale), "dim"))
