@@ -49,7 +49,9 @@ def run_page(text, name):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch):
+def test_the_examples_run(page, demo_folder, tmp_path, monkeypatch, request):
+    if any("--lung" in block[3] for block in BLOCK.finditer(page.read_text())):
+        request.getfixturevalue("lung_path")
     shutil.copytree(demo_folder, tmp_path / "mapqc-demo")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
