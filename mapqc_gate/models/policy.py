@@ -1,6 +1,6 @@
 """A consortium's policy: the reference, the parameters, the limits and the waivers."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -105,6 +105,6 @@ class Policy(Model):
     limits: Limits = Limits()
     case_test: Literal["required", "advisory"] = "required"
     """An advisory case test is reported, and does not decide the verdict."""
-    second_opinions: dict[Opinion, float] = {}
+    second_opinions: dict[Opinion, Annotated[float, Field(gt=0, le=5)]] = {}
     """The lowest median allowed for a second opinion, which makes that opinion a check."""
     waivers: tuple[Waiver, ...] = ()

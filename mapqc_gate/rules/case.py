@@ -96,7 +96,7 @@ def _check(labels: list[CaseLabel], limit: float) -> Check:
         )
     else:
         status = Status.INCONCLUSIVE
-        fix = f"{MORE_NEIGHBORHOODS} to narrow the interval, or submit more case samples and cells."
+        fix = MORE_NEIGHBORHOODS
         message = f"It is not settled whether the cases stand out from the controls (at most {figure})."
     return Check(
         name=name, status=status, message=message, fix=fix, value=best.excess, interval=best.interval, limit=limit

@@ -49,7 +49,7 @@ def control_test(found: Measurements, limits: Limits) -> tuple[ControlTest, Outc
         fix = REMAP
     else:
         message += f", too close to the limit of {limit * 100:g}% to call."
-        fix = f"{MORE_NEIGHBORHOODS} to narrow the interval, or improve the mapping. {REMAP}"
+        fix = MORE_NEIGHBORHOODS
     update = {"value": test.distant_share, "interval": test.interval, "status": status, "message": message, "fix": fix}
 
     findings = []

@@ -38,7 +38,7 @@ def control_samples(found: Measurements, limits: Limits) -> Outcome:
         status, fix = Status.FAILED, REMAP
         message = f"Most control samples of {listed(datasets[distant > 0.5])} do not mix: {listed(unmixed)}."
     elif doubtful.max() > 0.5:
-        status, fix = Status.INCONCLUSIVE, f"{MORE_NEIGHBORHOODS}, or improve the mapping."
+        status, fix = Status.INCONCLUSIVE, MORE_NEIGHBORHOODS
         message = f"It is not settled whether most control samples of {listed(datasets[doubtful > 0.5])} mix."
         focus = [found.aim_at(known & (mixing == Status.INCONCLUSIVE))]
     elif suspect:

@@ -6,10 +6,10 @@ from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.codes import verdict as codes
 from mapqc_gate.models.policy import Limits
 from mapqc_gate.rules.measurements import Measurements, listed
-from mapqc_gate.rules.outcome import MORE_NEIGHBORHOODS, Outcome
+from mapqc_gate.rules.outcome import Outcome
 
 _ENOUGH_CELLS = 200  # or a quarter of a smaller sample
-_FEWEST_IN_ALL = 30
+_FEWEST_IN_ALL = 100
 _LARGE = 1.4  # times min_cells, in an average neighborhood
 
 
@@ -30,7 +30,7 @@ def coverage(found: Measurements, limits: Limits) -> Outcome:
         message = f"Too few cells of {where} could be scored ({judged[0]:,} of {cells[0]:,} control cells were)."
         fix = (
             f"Submit more control cells: a sample is scored only in neighborhoods with {found.min_cells} of its cells. "
-            f"Leave scoring.k_min out of the policy, so that it fits the data. {MORE_NEIGHBORHOODS}."
+            "If the policy sets scoring.k_min or a small number of neighborhoods, leave those out."
         )
     check = Check(
         name=CheckName.COVERAGE,

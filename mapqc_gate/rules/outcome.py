@@ -7,7 +7,10 @@ from mapqc_gate.models.checks import Check
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.rules.measurements import Array
 
-MORE_NEIGHBORHOODS = "Raise scoring.max_neighborhoods in the policy (or scoring.n_neighborhoods, if it is set)"
+MORE_NEIGHBORHOODS = (
+    "Raise scoring.max_neighborhoods in the policy (or scoring.n_neighborhoods, if it is set) to narrow the interval. "
+    "A figure that lies right at its limit takes a better mapping, or more samples, to settle."
+)
 
 
 @dataclass(frozen=True)

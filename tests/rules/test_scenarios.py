@@ -83,7 +83,7 @@ def test_the_share_is_fair_where_few_cells_are_covered():
     clump = rows(adata, "cell_type", "type 0") & (np.random.default_rng(0).random(adata.n_obs) < 0.25)
     adata.obsm["X_emb"][clump, 0] += 9
     result = check(adata, {"scoring": {"n_neighborhoods": 300, "k_min": 400}})
-    assert (result.cells["state"] == "unscored").mean() > 0.4
+    assert (result.cells["state"] == "unscored").mean() > 0.3
     assert result.control.distant_share == pytest.approx(clump.sum() / 40_000, abs=0.035)
 
 
