@@ -101,6 +101,7 @@ def _read_query(
         return
     if needs.verdict:
         pair.check_copies(query, reference, findings)
+        pair.check_breakdown(query.cells, reference.cells, findings)
         pair.check_datasets(query.cells, reference.cells, needs.exclude_same_dataset, findings)
         pair.check_control_labels(origin.source.control, (query.cells, reference.cells), findings)
         if not joint and own_reference is not None:

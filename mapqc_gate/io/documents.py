@@ -88,7 +88,7 @@ def _tree(content: bytes, name: str, is_manifest: bool) -> Tree:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         problem = f"on line {line}, {(error.problem or '')[:200]}"
-        fix = "Indent with spaces, not tabs, and put single quotes around a value that holds punctuation."
+        fix = "Use plain spaces, not tabs or non-breaking ones, and put single quotes around a value with punctuation."
     except (yaml.YAMLError, ValueError, OverflowError):
         problem, fix = "it is not UTF-8 text", "Save it as plain text with the UTF-8 encoding."
     found = codes.DOCUMENT_UNREADABLE(f"{quoted(name)} cannot be read as YAML: {problem}.", fix)

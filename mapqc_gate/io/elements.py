@@ -1,6 +1,6 @@
 """Single columns and matrices of AnnData's on-disk layout, from an h5py or a zarr group.
 
-Importing anndata takes a third of a small check's time, and it reads neither part of an element nor its size first.
+anndata is slow to import, and its reader neither takes part of an element nor checks the size first.
 """
 
 import math
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.models.cell_data import Labels, Matrix, as_text, blocks, require_few_labels, require_within
-from mapqc_gate.models.limits import MAX_CHUNK_BYTES, MAX_LABEL_LENGTH
+from mapqc_gate.models.limits import MAX_CHUNK_BYTES, MAX_LABEL_LENGTH, MAX_ZARR_CHUNKS
 
 
 def is_array(element: Any) -> bool:
@@ -56,6 +56,8 @@ def _read(array: Any, rows: slice) -> NDArray[Any]:
         raise ValueError(f"its values are longer than {MAX_LABEL_LENGTH:,} characters")
     chunk = math.prod(array.chunks or ()) * array.dtype.itemsize
     require_within(chunk, MAX_CHUNK_BYTES, "The size in bytes of a stored chunk", "Write it with smaller chunks.")
+    chunks = getattr(array, "nchunks", 0)
+    require_within(chunks, MAX_ZARR_CHUNKS, "The number of chunks in an array", "Write it with larger chunks.")
     part = np.asarray(array[rows])
     if part.dtype.kind in "SUT":
         return part.astype(object)
@@ -84,6 +86,7 @@ def labels(frame: Any, column: str, cells: int) -> Labels:
     if not is_array(element) and "codes" in element:
         return _categorical(element["codes"], element["categories"], column)
 
+    _require_written(element if is_array(element) else element["values"], every_chunk=False)
     codes, places = np.empty(cells, np.int32), dict[str, int]()
     for rows in blocks(cells, 8):
         part = Labels.of(values(element, rows), column)

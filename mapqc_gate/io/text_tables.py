@@ -17,7 +17,7 @@ from mapqc_gate.models.cell_data import require_room
 from mapqc_gate.models.findings import InvalidInput, quoted
 from mapqc_gate.models.limits import MAX_LINE_BYTES
 
-_NO_NUMBER = pa.array(["", "NA", "N/A", "#N/A", "NULL", "None"])
+_NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "null", "none"])
 
 
 class TextTable:
@@ -69,11 +69,11 @@ class TextTable:
         if not self._has_rows:
             return
         names, wanted = [str(place) for place in range(len(self.layout.header))], [str(place) for place in places]
+        # Arrow prints a traceback if it has to hand over a row that is not UTF-8.
+        handler = on_uneven_row if self._is_utf8() else None
         options = (
             csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES, use_threads=False),
-            csv.ParseOptions(
-                delimiter=self.layout.delimiter, newlines_in_values=True, invalid_row_handler=on_uneven_row
-            ),
+            csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=True, invalid_row_handler=handler),
             csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
         )
         # Arrow reads ahead in a thread of its own, which must not hold a Python file.
@@ -91,11 +91,18 @@ class TextTable:
                     raise delimited.not_utf8(self._name) from error
                 raise
 
+    def _is_utf8(self) -> bool:
+        with open_text(self._path) as stream:
+            try:
+                return all(codecs.iterdecode(iter(lambda: stream.read(MAX_LINE_BYTES), b""), "utf-8"))
+            except UnicodeDecodeError:
+                return False
+
     def _numbers(self, column: Any, place: int, rows_above: int) -> Any:
         numbers = _parsed(column)
         if numbers is None:
             text = pc.replace_substring(pc.replace_substring(column, ",", "."), "\N{MINUS SIGN}", "-")
-            text = pc.if_else(pc.is_in(text, _NO_NUMBER), "nan", text)
+            text = pc.if_else(pc.is_in(pc.utf8_lower(text), _NO_NUMBER), "nan", text)
             if (numbers := _parsed(text)) is None:
                 row = _first_failure(text)
                 where = f"row {rows_above + row + 1:,} of column {quoted(self.layout.header[place])}"

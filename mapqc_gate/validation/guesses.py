@@ -9,7 +9,7 @@ from typing import Any
 from mapqc_gate.models.cell_data import CellData
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.validation import embedding, presets
-from mapqc_gate.validation.labels import meaning, tidy
+from mapqc_gate.validation.labels import labels_in_use, meaning
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,7 @@ def _matching(pattern: str, names: Iterable[str]) -> list[str]:
 def _labels(data: CellData, columns: Sequence[str]) -> tuple[str, ...]:
     with suppress(InvalidInput):
         if columns and (labels := data.labels(columns[0])) is not None:
-            used = {tidy(name) for name, count in zip(labels.names, labels.counts(), strict=False) if count}
-            return tuple({meaning(name): name for name in sorted(filter(None, used))}.values())
+            return tuple({meaning(name): name for name in labels_in_use(labels)}.values())
     return ()
 
 

@@ -18,17 +18,29 @@ _MISSING = frozenset({"", "nan", "na", "<na>", "n/a", "#n/a"})
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
+def _as_seen(label: str) -> str:
+    """One spelling for what looks the same: no outer or non-breaking spaces, and accents in one form."""
+    if not label.isascii():
+        label = unicodedata.normalize("NFC", re.sub("[\u00a0\u202f]", " ", label))
+    return label.strip()
+
+
 def tidy(label: str) -> str | None:
-    """Without outer spaces; None for the words that tools write in the place of a missing value."""
-    label = label.strip()
+    """None for the words that tools write in the place of a missing value."""
+    label = _as_seen(label)
     return None if label.lower() in _MISSING else label
 
 
 @lru_cache(maxsize=4096)
 def meaning(label: str) -> str:
     """What is compared in the role, condition and dataset columns: `Healthy ` is `healthy`, and `0.0` is `False`."""
-    folded = unicodedata.normalize("NFC", label.strip()).casefold()
+    folded = _as_seen(label).casefold()
     return _BOOLEANS.get(folded) or re.sub(r"^(\d+)\.0$", r"\1", folded)
+
+
+def labels_in_use(labels: Labels) -> list[str]:
+    used = {tidy(name) for name, count in zip(labels.names, labels.counts(), strict=False) if count}
+    return sorted(filter(None, used))
 
 
 def spellings(counted: Iterable[tuple[str | None, int]]) -> dict[str | None, str | None]:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from mapqc_gate.models.cell_data import Matrix, Rows
+from mapqc_gate.models.cell_data import Matrix, Rows, require_within
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import Findings, all_quoted, counted, quoted
+from mapqc_gate.models.limits import MAX_QUERY_SAMPLES, MAX_SAMPLES_BY_TYPES
 from mapqc_gate.models.mapping import Cells
 from mapqc_gate.validation import coordinates
 from mapqc_gate.validation.fingerprints import hash_rows, with_labels
@@ -18,7 +19,9 @@ from mapqc_gate.validation.side import Side
 
 _CHANCE = 0.01  # the share of cells that may coincide, as rounded coordinates do
 _PILE = 10  # cells on one point, at least
-_OTHER_SPACE = 2  # a cell of the same space is about as far from its nearest neighbor as that one is from its own
+_NEIGHBORS = 10
+_FARTHER = 1.4  # a held-out study of the same space comes to about 1.15, and a rotated space to 1.5 or more
+_DENSER = 0.25
 
 
 def check_dimensions(query: int, reference: int, findings: Findings) -> None:
@@ -26,6 +29,20 @@ def check_dimensions(query: int, reference: int, findings: Findings) -> None:
         message = f"The query's embedding has {counted(query, 'dimension')}, and the reference's has {reference:,}."
         fix = "Name the embedding that mapping onto this reference gave, not the query's own."
         findings.append(codes.DIMENSIONS_DIFFER(message, fix, key="embedding"))
+
+
+def check_breakdown(query: Cells, reference: Cells, findings: Findings) -> None:
+    """The verdict breaks the query down by sample and cell type. Without cell types, it makes a few clusters."""
+    samples = len(query.samples)
+    types = {name for cells in (query, reference) if cells.cell_type is not None for name in cells.cell_type.categories}
+    with findings.gathering("columns.sample"):
+        fix = "Name a column that many cells share a value of, or split the query into several submissions."
+        require_within(samples, MAX_QUERY_SAMPLES, "The number of query samples", fix)
+        what, fix = (
+            "The number of query samples times cell types",
+            "Name a coarser cell type column, or split the query.",
+        )
+        require_within(samples * len(types), MAX_SAMPLES_BY_TYPES, what, fix, "columns.cell_type")
 
 
 def check_datasets(query: Cells, reference: Cells, excluded: bool, findings: Findings) -> None:
@@ -92,16 +109,24 @@ def check_same_space(name: str, matrix: Matrix, rows: Rows, reference: Side, fin
     theirs = found.values if found.damaged is None else found.values[~found.damaged]
     embedding = reference.cells.embedding
     ours = np.unique(embedding[:: max(1, embedding.size // 300_000, len(embedding) // 10_000)], axis=0).astype(float)
-    if len(theirs) and len(ours) > 1:
-        distances = _squared_distances(theirs.astype(float), ours)
-        spacing = np.partition(_squared_distances(ours[distances.argmin(axis=1)], ours), 1, axis=1)[:, 1]
-        if np.mean(distances.min(axis=1) > _OTHER_SPACE**2 * spacing) > 0.5:
-            message = f"In {quoted(name)}, the file's own reference cells lie far from those of the given reference."
-            fix = "Map the query onto this very reference, with the model that made its embedding."
-            findings.append(codes.REFERENCE_OTHER_SPACE(message, fix, key="embedding"))
-            return
+    if _lie_apart(np.unique(theirs, axis=0).astype(float), ours):
+        message = f"In {quoted(name)}, the file's own reference cells do not lie among those of the given reference."
+        fix = "Map the query onto this very reference, with the model that made its embedding."
+        findings.append(codes.REFERENCE_OTHER_SPACE(message, fix, key="embedding"))
+        return
     message = f"The file's own {counted(len(all_rows), 'reference cell')} are not used; the given reference is."
     findings.append(codes.REFERENCE_REPLACED(message, "The query's cells alone are enough.", key="columns.role"))
+
+
+def _lie_apart(theirs: NDArray[np.float64], ours: NDArray[np.float64]) -> bool:
+    """In one space, a cell's neighbors are about as far from it as they are from their own neighbors."""
+    if len(theirs) < 2 or len(ours) <= _NEIGHBORS:
+        return False
+    across = _squared_distances(theirs, ours)
+    around = np.partition(_squared_distances(ours[across.argmin(axis=1)], ours), (1, _NEIGHBORS), axis=1)
+    far = np.partition(across, _NEIGHBORS - 1, axis=1)[:, _NEIGHBORS - 1] > _FARTHER**2 * around[:, _NEIGHBORS]
+    shrunk = np.partition(_squared_distances(theirs, theirs), 1, axis=1)[:, 1] < _DENSER**2 * around[:, 1]
+    return bool(far.mean() > 0.5 or shrunk.mean() > 0.5)
 
 
 def _squared_distances(points: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:

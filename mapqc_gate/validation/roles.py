@@ -8,7 +8,7 @@ from mapqc_gate.models.cell_data import CellData, Rows
 from mapqc_gate.models.codes import inputs as codes
 from mapqc_gate.models.findings import Findings, InvalidInput, all_quoted, counted, quoted, suggestion
 from mapqc_gate.models.submission import Source
-from mapqc_gate.validation.labels import as_rows, count_of, meaning, tidy
+from mapqc_gate.validation.labels import as_rows, count_of, labels_in_use, meaning, tidy
 from mapqc_gate.validation.samples import with_counts
 from mapqc_gate.validation.selection import Selection, setting
 
@@ -57,4 +57,4 @@ def query_samples(data: CellData, source: Source) -> frozenset[str]:
     if "role" in labels:
         rows = split(Selection(source, data.cells, labels, None, None, None), Findings(), need_query=True).query
         sample = sample[slice(0, 0) if rows is None else rows]
-    return frozenset(name.strip() for name, count in zip(sample.names, sample.counts(), strict=False) if count)
+    return frozenset(labels_in_use(sample))

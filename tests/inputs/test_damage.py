@@ -15,7 +15,7 @@ from input_cases import JOINT, as_table, assert_clean, codes, document, mapping,
 from mapqc_gate import check, pack
 from mapqc_gate.api.inputs import prepare
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore", "error::pytest.PytestUnraisableExceptionWarning")
 FLAGS = [word for key, value in JOINT.items() for word in (f"--{key.replace('_', '-')}", "".join(value))]
 
 

@@ -8,13 +8,15 @@ import anndata
 import h5py
 import numpy as np
 import pytest
-from input_cases import JOINT, as_table, assert_clean, codes, document, mapping, source, text, written
+import zarr
+from input_cases import JOINT, as_table, assert_clean, codes, document, is_query, mapping, source, text, written
 
 from mapqc_gate.api.inputs import prepare
 from mapqc_gate.io import sheets
 from mapqc_gate.io.stores import open_store
 from mapqc_gate.models import cell_data
 from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.validation import pair
 
 
 @pytest.fixture
@@ -136,12 +138,29 @@ def test_a_small_file_cannot_claim_large_arrays(shapes, code, outside):
     assert code in codes(prepare(outside, **JOINT))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_small_zarr_cannot_claim_endless_chunks(tmp_path):
+    root = zarr.open_group(written(mapping(), tmp_path / "a.zarr"), use_consolidated=False)
+    root["obs"].create_array("rows", shape=(10**7,), chunks=(1,), dtype="i1")
+    root["obs"].attrs.update({"_index": "rows", "column-order": ["rows"]})
+    assert "number of chunks" in text(prepare(tmp_path / "a.zarr", embedding="X_emb", sample="rows"), "too-large")
+
+
 def test_limits_on_labels():
     adata = mapping()
     adata.obs.loc[adata.obs_names[-1], "sample"] = "x" * 1001
     assert "the limit is 1,000" in text(prepare(adata, **JOINT), "too-large")
     with pytest.raises(InvalidInput, match="barcodes"):
         cell_data.Labels.of(np.arange(100_001), "sample")
+
+
+def test_limits_on_the_verdicts_tables(monkeypatch):
+    adata = mapping()
+    adata.obs["sample"] = np.where(is_query(adata), adata.obs_names, adata.obs["sample"])
+    adata.obs["cell_type"] = adata.obs_names
+    assert "times cell types is 1,840,000" in text(prepare(adata, **JOINT), "too-large")
+    monkeypatch.setattr(pair, "MAX_QUERY_SAMPLES", 799)
+    assert "query samples is 800" in text(prepare(adata, **JOINT), "too-large")
 
 
 def test_limits_on_tables_and_sheets(tmp_path, monkeypatch):

@@ -184,11 +184,24 @@ def test_a_joint_file_never_supplies_the_baseline_under_a_policy(pinned):
     assert "reference-replaced" in codes(result, "info")
 
 
-@pytest.mark.parametrize("change", [lambda x: x[:, ::-1].copy(), lambda x: x * 5, lambda x: x + 6, np.negative])
+@pytest.mark.parametrize(
+    "change", [lambda x: x[:, ::-1].copy(), lambda x: x * 5, lambda x: x / 20, lambda x: x + 6, np.negative]
+)
 def test_a_joint_file_in_another_space_is_invalid(pinned, change):
     adata = mapping()
     adata.obsm["X_emb"] = change(adata.obsm["X_emb"])
     assert_invalid(check(adata, policy=pinned), "reference-other-space")
+
+
+def test_the_lung_atlas_is_told_from_its_rotation_but_not_from_its_other_studies(lung):
+    flags = {"embedding": "X", "role": "r_or_q", "query_label": "q", "sample": "sample", "dataset": "study"}
+    flags |= {"condition": "lung_condition", "control": "Healthy"}
+    in_query = lung.obs["r_or_q"] == "q"
+    study = lung.obs["study"] == lung.obs["study"][~in_query].iloc[0]
+    own, others = lung[study | in_query].copy(), lung[~study].copy()
+    assert codes(mapqc_gate.validate(own, reference=others, **flags)) == []
+    own.X = own.X @ np.linalg.qr(np.random.default_rng(0).normal(size=(10, 10)))[0]
+    assert codes(mapqc_gate.validate(own, reference=lung, **flags)) == ["reference-other-space"]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e19, 0])

@@ -49,6 +49,7 @@ SAVED = {
     "trailing delimiter": lambda table: table.to_csv(lineterminator=",\n"),
     "columns reversed": lambda table: table.iloc[:, ::-1].to_csv(),
     "other columns": lambda table: table.assign(notes='a; b, "c"\nd').to_csv(),
+    "non-breaking spaces": lambda table: table.to_csv().replace("sample 9", "sample\u00a09", 1),
     "write.table": lambda table: table.to_csv(sep=" ", index_label=False),
     "write.table with tabs": lambda table: table.to_csv(sep="\t", index_label=False),
 }
@@ -115,6 +116,11 @@ def test_a_bad_table_gets_its_cause_named(make, code, words, tmp_path):
     assert words in text(prepare(saved(tmp_path, make()), **JOINT), code)
 
 
+@pytest.mark.filterwarnings("error")
+def test_binary_damage_in_a_table_prints_no_traceback(tmp_path):
+    assert codes(prepare(saved(tmp_path, with_last(1).encode() + b"\xff\xfe\n"), **JOINT)) == ["file-damaged"]
+
+
 def sheet_of(adata):
     return adata.obs[["sample", "dataset", "condition", "donor"]].drop_duplicates().reset_index(drop=True)
 
@@ -130,6 +136,13 @@ def without_labels():
 def test_a_sheet_however_it_was_saved(form, tmp_path):
     sheet = saved(tmp_path, SAVED[form](sheet_of(sides()[0])))
     assert_clean(prepare(without_labels(), sample_sheet=sheet, **JOINT))
+
+
+def test_an_accent_matches_however_it_is_composed(tmp_path):
+    sheet = saved(tmp_path, sheet_of(sides()[0]).to_csv().replace("sample 9", "Zoe\u0308"))
+    adata = without_labels()
+    adata.obs["sample"] = adata.obs["sample"].replace("sample 9", "Zo\u00eb")
+    assert "Zo\u00eb" in set(prepare(adata, sample_sheet=sheet, **JOINT).mapping.query.samples["name"])
 
 
 def test_a_sheet_adds_whole_columns_to_both_sides(tmp_path):
