@@ -10,6 +10,7 @@ from mapqc_gate.api import grouping, tables
 from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.measuring import Measuring
 from mapqc_gate.api.result import Result
+from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.evidence import CaseTest, ControlTest
 from mapqc_gate.models.findings import Finding
@@ -28,6 +29,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 _FIRST_ROUND = 500
 
 
+@one_blas_thread()
 def check(
     data: Data,
     *,
@@ -45,6 +47,7 @@ def check(
     return judge(prepared, threads=threads, progress=progress)
 
 
+@one_blas_thread()
 def judge(
     prepared: Prepared,
     *,

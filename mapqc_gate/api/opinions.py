@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from mapqc_gate.api.expression import query_expression
 from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, evenly
 from mapqc_gate.engine.opinions.spaces import DONOR_K, Spaces
+from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.explanation import Replicates
 from mapqc_gate.models.expression import Expression
@@ -125,10 +126,8 @@ def _preservation(
 
 
 def _components(expression: Expression, query: Cells) -> Floats:
-    from threadpoolctl import threadpool_limits
-
     from mapqc_gate.engine.genes.components import FITTED_CELLS, principal_components
 
     fitted = canonical_order(query.embedding, query.sample)[evenly(len(query), FITTED_CELLS)]
-    with threadpool_limits(1):  # rounding would otherwise depend on the number of cores
+    with one_blas_thread():  # rounding would otherwise depend on the number of cores
         return principal_components(expression, fitted)

@@ -15,6 +15,7 @@ from mapqc_gate.engine import centers as drawing
 from mapqc_gate.engine.arrays import Floats, Ints
 from mapqc_gate.engine.cell_scores import REASONS, CellScores, z_table
 from mapqc_gate.engine.method import STATUS_LABELS, Design, Neighborhood
+from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.models.mapping import Mapping
 from mapqc_gate.models.policy import Metric, Scoring
 
@@ -29,6 +30,7 @@ class Scores:
     """The same rows, and a column for each sample of the reference and the query."""
 
 
+@one_blas_thread()
 def score(
     data: Data,
     *,

@@ -46,13 +46,14 @@ class Block:
             active = np.searchsorted(firsts, left + width)
             closeness = offsets[:active] @ self.cells[left : left + width].T
             closeness -= self.radii[left : left + width] ** 2 / 2
-            point, cell = np.divmod(np.flatnonzero(closeness >= bars[:active]), closeness.shape[1])
-            found.append((needed[point], cell + left))
+            hits = np.flatnonzero(closeness >= bars[:active])
+            point = hits // closeness.shape[1]  # divmod is much slower
+            found.append((needed.take(point), hits - (point * closeness.shape[1] - left)))
         point, cell = map(np.concatenate, zip(*found, strict=True))
         for part in slices(len(cell), _TILE // dimensions + 1):
             differences = self.cells.take(cell[part], axis=0)
             differences -= points.take(point[part], axis=0)
-            yield point[part], self.rows[cell[part]], squared_norms(differences)
+            yield point[part], self.rows.take(cell[part]), squared_norms(differences)
 
 
 def split(embedding: Floats, threads: int | None) -> list[Block]:

@@ -6,7 +6,7 @@ from mapqc_gate.engine.arrays import Floats, Ints, squared_norms
 
 _TILE = 1 << 17
 _FEWEST_ROWS = 48
-_MOST_ROWS = 192
+_MOST_ROWS = 208
 
 
 def factors(cells: Floats) -> tuple[Floats, Floats]:

@@ -1,7 +1,8 @@
 """Neighborhoods around given centers: search, size, members and z-scores."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +26,8 @@ class Scorer:
     design: Design
     energy: bool
     fence: float
+    _tries: Counter[tuple[Sizing, str]] = field(default_factory=Counter)
+    """How often a shallow search was enough. Skipping one that seldom is saves time, and changes no result."""
 
     def score(self, centers: Ints, sizing: Sizing, tick: Callable[[], None] = lambda: None) -> list[Neighborhood]:
         """The neighborhood of each of these query cells. `tick` is called as each is done."""
@@ -33,14 +36,23 @@ class Scorer:
         # Most neighborhoods stay small, so only the rest pay for a search out to k_max.
         first_depth = min(sizing.k_min + max(sizing.k_min // 5, 500), everything)
 
+        def deeper(depth: int) -> int:
+            return min(depth * 5, everything)
+
         def settle(waiting: Ints) -> list[Neighborhood]:
             found: list[Neighborhood] = []
-            depth = first_depth
+            depth = (
+                first_depth
+                if 3 * self._tries[sizing, "settled"] + 16 > self._tries[sizing, "all"]
+                else deeper(first_depth)
+            )
             while len(waiting):
                 for part in slices(len(waiting), _VALUES_AT_ONCE // (depth * max(points.shape[1], 32)) + 1):
                     found += self._score_batch(waiting[part], sizing, depth, final=depth == everything)
+                if depth == first_depth:
+                    self._tries.update({(sizing, "settled"): len(found), (sizing, "all"): len(waiting)})
                 waiting = np.setdiff1d(waiting, np.array([each.center for each in found], waiting.dtype))
-                depth = min(depth * 5, everything)
+                depth = deeper(depth)
             for _ in found:
                 tick()
             return found

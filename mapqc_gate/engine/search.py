@@ -68,12 +68,13 @@ class Index:
         found = [hits for block in self._near(points, reach) for hits in block.within(points, reach * (1 + 1e-4))]
         nothing = (np.empty(0, np.intp), np.empty(0, np.int32), np.empty(0, np.float32))
         point, rows, squares = map(np.concatenate, zip(nothing, *found, strict=True))
-        short = np.bincount(point[squares <= (reach**2)[point]], minlength=len(points)) < k
-        order = self._order(points, point, rows, squares)
-        counts = np.bincount(point, minlength=len(points))
-        first = order[(np.cumsum(counts) - counts)[~short, None] + np.arange(k)]
+        order, ends = self._order(points, point, rows, squares)
+        counts = np.diff(ends, prepend=0)
+        short = counts < k
+        first = order.take((ends - counts)[~short, None] + np.arange(k))
         nearest, distances = np.empty((len(points), k), np.int32), np.empty((len(points), k), np.float32)
-        nearest[~short], distances[~short] = rows[first], np.sqrt(squares[first])
+        nearest[~short], distances[~short] = rows.take(first), np.sqrt(squares.take(first))
+        short[~short] = distances[~short, -1] > reach[~short]
         if short.any():
             nearest[short], distances[short] = self.rank(points[short], k, 3 * (aim or k))
         return nearest, distances
@@ -85,7 +86,7 @@ class Index:
 
     def _reach(self, points: Floats, k: int) -> Floats:
         """A distance that is very likely to hold `k` cells, from a sample of the cells."""
-        stride = 1 << max(k // 128, min(len(self) // 2048, 48), 1).bit_length()
+        stride = 1 << max(k // 256, min(len(self) // 2048, 48), 1).bit_length()
         if stride not in self._probes:
             probes = np.concatenate([block.cells[::stride] for block in self._blocks], dtype=np.float64)
             self._probes[stride] = np.ascontiguousarray(-2 * probes.T), squared_norms(probes)
@@ -99,17 +100,29 @@ class Index:
         squares.partition(rank, axis=1)
         return np.asarray(np.sqrt(np.abs(squares[:, rank] + squared_norms(exact))) * (1 + 1e-5))
 
-    def _order(self, points: Floats, point: Ints, rows: Ints, squares: Floats) -> Ints:
-        """Sort by point and distance. What float32 cannot tell apart is settled in float64, and then by position."""
-        keys = point.astype(np.int64) << 32 | squares.view(np.int32)
-        order = np.argsort(keys)
-        close = np.diff(keys[order]) <= _NEAR_TIE
+    def _order(self, points: Floats, point: Ints, rows: Ints, squares: Floats) -> tuple[Ints, Ints]:
+        """The hits by point and distance, and where each point's end.
+
+        What float32 cannot tell apart is settled in float64, and then by position.
+        """
+        # Sorting keys that carry their own place is several times as fast as argsort.
+        place_bits = len(point).bit_length()
+        dropped = max(0, place_bits + len(points).bit_length() - 32)
+        keys = point << 31
+        keys |= squares.view(np.int32)
+        keys >>= dropped
+        keys <<= place_bits
+        keys |= np.arange(len(keys))
+        keys.sort()
+        order = keys & ((1 << place_bits) - 1)
+        keys >>= place_bits
+        close = np.diff(keys) <= _NEAR_TIE
         tied = np.flatnonzero(np.append(close, False) | np.append(False, close))
         hits = order[tied]
         cells = self.coordinates(rows[hits]).astype(np.float64)
         exact = squared_norms(cells - points[point[hits]])
         order[tied] = hits[np.lexsort((rows[hits], self._tiebreak[rows[hits]], position(cells), exact, point[hits]))]
-        return order
+        return order, keys.searchsorted(np.arange(1, len(points) + 1) << (31 - dropped))
 
 
 def _tour(pivots: Floats) -> list[int]:

@@ -1,6 +1,5 @@
 """How far one case label stands out from the controls in one group."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,8 +18,10 @@ _EXPLORED = 30  # centers, after which a group that still has too few scored cel
 
 def marks(z: Array, control: Array) -> Array:
     """From z-scores (neighborhood x sample): where each sample is distant, and where it clears each bar."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # no control takes part
-        controls = np.nanmedian(np.where(np.isinf(z), np.nan, z)[:, control], axis=1, keepdims=True)
+    ordered = np.sort(np.where(np.isinf(z), np.nan, z)[:, control], axis=1)
+    present = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
+    # The median of those that take part; np.nanmedian would take longer than the rest of the rules together.
+    controls = sum(np.take_along_axis(ordered, middle, 1) for middle in (present // 2, (present - 1) // 2)) / 2
     lead = z - np.fmax(controls, 0)
     return np.array([z > CUTOFF, *(lead > bar for bar in BARS.values())])
 

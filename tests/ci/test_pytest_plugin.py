@@ -112,7 +112,7 @@ def test_waived_and_advisory_checks_xfail(run, consortium, policy, reason):
 
 def test_a_second_opinion_that_the_policy_limits_is_a_test(run, consortium):
     consortium.submit("lab", "pass")
-    consortium.extend_policy("second_opinions: {batch-lisi: 50}")
+    consortium.extend_policy("second_opinions: {batch-lisi: 5}")
     result = run()
     result.assert_outcomes(passed=CHECKS, failed=1)
     result.stdout.fnmatch_lines(["FAILED*::batch-lisi*"])
