@@ -9,9 +9,9 @@ from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Floats, Ints, evenly, slices, squared_norms
 from mapqc_gate.engine.parallel import map_threads
 
-_CELLS_A_BLOCK = 2048
+_CELLS_A_BLOCK = 6144
 _MOST_BLOCKS = 48
-_TILE = 1 << 17  # float32 values that stay in a core's cache
+_TILE = 1 << 18  # float32 values that stay in a core's cache
 _EPSILON = float(np.finfo(np.float32).eps)
 
 

@@ -96,7 +96,10 @@ class Scorer:
     def _count(self, samples: Ints, ks: Ints) -> Ints:
         """Neighborhood x sample: the cells among each one's first ranks."""
         total = len(self.design.dataset)
-        return np.array([np.bincount(row[:k], minlength=total) for row, k in zip(samples, ks.tolist(), strict=True)])
+        slots = samples[:, : ks.max()] + np.arange(len(samples))[:, None] * total
+        if ks.min() < ks.max():
+            slots = slots[np.arange(ks.max()) < ks[:, None]]
+        return np.bincount(slots.ravel(), minlength=len(samples) * total).reshape(-1, total)
 
     def _thin(self, inside: Ints, ks: Ints, sizing: Sizing) -> Ints:
         """How many of each sample's cells to measure."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
 from mapqc_gate.engine.baseline import standardize
-from mapqc_gate.engine.distances import distance_sums, factors
+from mapqc_gate.engine.distances import factors, sums_between, sums_within
 from mapqc_gate.engine.method import Design
 
 _FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
@@ -45,17 +45,18 @@ def _measure(members: Members, design: Design, dtype: type, energy: bool, fence:
     # From here on a neighborhood's samples are numbered from 0, and it has the last axis.
     sample = np.argsort(~present, axis=1, kind="stable")[:, : taking_part.max()].T
     sizes = counts[np.arange(len(counts)), sample]
+    is_reference, dataset = (sample < design.reference_samples) & (sizes > 0), design.dataset[sample]
     between, within = np.zeros((references.max(), *sizes.shape)), np.zeros(sizes.shape)
     starts = cells.cumsum() - cells
     layout: Sequence[list[int]] = np.transpose([starts, starts + cells, taking_part, references]).tolist()
     for each, (start, end, used, own) in enumerate(layout):
-        between[:own, :used, each], within[:used, each] = distance_sums(
-            left[start:end], right[start:end], sizes[:used, each], own
-        )
+        between[:own, :used, each] = sums_between(left[start:end], right[start:end], sizes[:used, each], own)
+    within[: len(between)] = between.diagonal().T
+    is_query = (sizes > 0) & ~is_reference
+    within[is_query] = sums_within(left, right, (starts + sizes.cumsum(axis=0) - sizes)[is_query], sizes[is_query])
 
     first = slice(len(between))
     means, own_means = ratio(between, sizes[first, None] * sizes), ratio(within, sizes * (sizes - 1))
-    is_reference, dataset = (sample < design.reference_samples) & (sizes > 0), design.dataset[sample]
     partners = is_reference[first, None] & (sizes > 0) & (dataset[first, None] != dataset)
     distances = 2 * means - own_means[first, None] - own_means if energy else means
     deviations, spread = standardize(distances, partners, is_reference, fence)
