@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import count
-from typing import Any, TypeAlias, Unpack
+from collections.abc import Sequence
+from typing import Any, Unpack
 
 from mapqc_gate.api import grouping, tables
 from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.measuring import Measuring
 from mapqc_gate.api.result import Result
+from mapqc_gate.api.rounds import Progress, settle
 from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.evidence import CaseTest, ControlTest
@@ -20,13 +20,7 @@ from mapqc_gate.models.provenance import Provenance
 from mapqc_gate.models.result import Record
 from mapqc_gate.models.tables import Tables
 from mapqc_gate.rules import breakdown, verdict
-from mapqc_gate.rules.assessment import Assessment, assess
-from mapqc_gate.rules.measurements import Array, Measurements
 from mapqc_gate.rules.structure import structure
-
-Progress: TypeAlias = Callable[[int, int], None]
-"""Hears how many neighborhoods are done, and how many are planned so far."""
-_FIRST_ROUND = 500
 
 
 @one_blas_thread()
@@ -69,7 +63,7 @@ def judge(
         extra_checks = limited_checks(prepared, threads)
     checks += [_structure(mapping, policy, threads), *(extra_checks or ())]
     measuring = Measuring(mapping, policy.scoring, threads)
-    found, assessment = _settle(measuring, prepared, checks, progress or (lambda done, planned: None))
+    found, assessment = settle(measuring, policy, lambda more: _decide(prepared, [*checks, *more]), progress)
     return _result(
         prepared,
         [*checks, *(outcome.check for outcome in assessment.outcomes)],
@@ -82,28 +76,6 @@ def judge(
         datasets=breakdown.datasets(found),
         provenance=_resolved(prepared.provenance, measuring),
     )
-
-
-def _settle(
-    measuring: Measuring, prepared: Prepared, checks: list[Check], progress: Progress
-) -> tuple[Measurements, Assessment]:
-    """Add neighborhoods until no check that matters is open, or the budget is spent."""
-    scoring = measuring.scoring
-    budget = min(scoring.n_neighborhoods or scoring.max_neighborhoods, len(measuring.mapping.query))
-    done, planned, ticks = 0, min(scoring.n_neighborhoods or _FIRST_ROUND, budget), count(1)
-    focus: list[Array] = []
-
-    def tick() -> None:
-        progress(next(ticks), planned)
-
-    while True:
-        found = measuring.extend(planned - done, focus, tick)
-        assessment = assess(found, prepared.policy.limits)
-        decision = _decide(prepared, [*checks, *(outcome.check for outcome in assessment.outcomes)])
-        focus = [weights for outcome in assessment.outcomes for weights in outcome.focus]
-        if not focus or planned == budget or verdict.rejected_for_good(decision):
-            return found, assessment
-        done, planned = planned, min(planned + max(_FIRST_ROUND, planned // 2), budget)
 
 
 def _structure(mapping: Mapping, policy: Policy, threads: int | None) -> Check:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Unpack
 
 from mapqc_gate.api import opinions
-from mapqc_gate.api.checking import Progress, judge
+from mapqc_gate.api.checking import judge
 from mapqc_gate.api.expression import query_expression
 from mapqc_gate.api.genes import compare_genes, symbol_findings
 from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.request import as_place
 from mapqc_gate.api.result import Result
+from mapqc_gate.api.rounds import Progress
 from mapqc_gate.io.paths import shown
 from mapqc_gate.models.evidence import GroupStatus
 from mapqc_gate.models.explanation import Comparison, Explanation

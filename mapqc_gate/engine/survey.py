@@ -88,7 +88,7 @@ class Survey:
         everyone = self.scorer.design.reference_samples + np.arange(len(self.sizings))
         for narrow, found in zip(dropped, wide, strict=True):
             if found.status is not Status.PASS:
-                found = replace(found, k=LARGEST_K, samples=everyone, z=np.full(len(everyone), np.inf))
+                found = replace(found, samples=everyone, z=np.full(len(everyone), np.inf))
             self.second_looks[narrow.center] = replace(found, cells=narrow.cells)
 
     def _score(

@@ -78,8 +78,7 @@ def _sums(neighborhoods: Sequence[Neighborhood], survey: Survey, marks: Callable
     center = np.array([each.center for each in neighborhoods])
     cell, entry = memberships(neighborhoods, survey.sample, z.shape[1])
     judged = ~np.isnan(z)
-    # A neighborhood has one vote, shared among its cells, so that the most local ones count most.
-    weight = judged / (survey.chance[center] * [each.k or 1 for each in neighborhoods])[:, None]
+    weight = judged / survey.chance[center, None]
     sums[0], sums[2] = (np.bincount(cell, values.take(entry), len(survey.sample)) for values in (judged, weight))
     few = np.flatnonzero(marked.any(axis=0).take(entry))
     sums[3:] = [np.bincount(cell[few], (weight * mark).take(entry[few]), len(survey.sample)) for mark in marked]

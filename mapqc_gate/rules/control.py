@@ -9,7 +9,6 @@ from mapqc_gate.models.policy import Limits
 from mapqc_gate.rules.measurements import Array, Measurements, listed, share
 from mapqc_gate.rules.outcome import MORE_NEIGHBORHOODS, Outcome
 
-PRECISION = 0.02  # a passing share is pinned down this far, so that other seeds report much the same
 REMAP = (
     "Map the query again with sample, not dataset, as the batch, and check that none of the model's input genes were "
     "lost in renaming."
@@ -60,8 +59,8 @@ def control_test(found: Measurements, limits: Limits) -> tuple[ControlTest, Outc
                 "Check that the reference holds these cell types. If it does, the mapping has misplaced them.",
             )
         )
-    unsettled = status is Status.INCONCLUSIVE or (status is Status.PASSED and estimate.margin > PRECISION)
-    return test, Outcome(check.model_copy(update=update), findings, [found.aim_around(found.control)] * unsettled)
+    focus = [found.aim_around(found.control)] * (status is Status.INCONCLUSIVE)
+    return test, Outcome(check.model_copy(update=update), findings, focus)
 
 
 def _drivers(names: Array, distant: Array, weight: Array, limit: float) -> tuple[str, ...]:
