@@ -29,14 +29,15 @@ def each(function, items):
         return pd.DataFrame(pool.map(function, items))
 
 
+def excess(result):
+    return max((label.best.excess for label in result.case.labels if label.best), default=np.nan)
+
+
 def both_gates(case):
     adata = case.data()
-    return {
-        "kind": case.kind,
-        "seed": case.scenario.seed,
-        "ours": case.check(adata).verdict.value,
-        "printed": printed_verdict(adata),
-    }
+    result = case.check(adata)
+    verdicts = {"ours": result.verdict.value, "printed": printed_verdict(adata)}
+    return {"kind": case.kind, "seed": case.scenario.seed, "excess": excess(result), **verdicts}
 
 
 def clear():
@@ -53,6 +54,8 @@ def clear():
             )
         ]
         row(kind, KINDS.get(kind, ""), len(part), *counts)
+    chance = runs.loc[runs["kind"].isin(["state erased", "one odd donor"]), "excess"]
+    print(f"\nCase excess by chance: 99th percentile {chance.quantile(0.99):.1%}, largest {chance.max():.1%}.")
     for miss in runs[runs["ours"] != runs["right"]].itertuples():
         print(f"\nMiss: seed {miss.seed} ({miss.kind}) gave {miss.ours}.")
 
@@ -101,6 +104,7 @@ def lung_seed(job):
         "passed": result.verdict == "pass",
         "named": "Pericytes" in result.summary,
         "share": result.control.distant_share,
+        "excess": excess(result),
         "neighborhoods": result.provenance.parameters.n_neighborhoods,
     }
 
@@ -115,11 +119,17 @@ def span(shares):
 
 
 def lung():
-    header("Lung mapping", "Passes", "Names pericytes", "Control share", "Median neighborhoods")
-    for donor, part in each(lung_seed, product(range(100, 150), (None, "donor_id"))).groupby("donor"):
+    header("Lung mapping", "Passes", "Names pericytes", "Control share", "Case excess", "Median neighborhoods")
+    for donor, part in each(lung_seed, product(range(FIRST_SEED, FIRST_SEED + 50), (None, "donor_id"))).groupby(
+        "donor"
+    ):
         counts = (f"{part[column].sum()} of {len(part)}" for column in ("passed", "named"))
         row(
-            "with --donor" if donor else "without --donor", *counts, span(part["share"]), part["neighborhoods"].median()
+            "with --donor" if donor else "without --donor",
+            *counts,
+            span(part["share"]),
+            span(part["excess"]),
+            part["neighborhoods"].median(),
         )
     print()
     header("Damage", "Right verdict", "Control share")

@@ -36,36 +36,47 @@ def tally(survey: Survey, remote: Bools, marks: Callable[[Floats], Floats]) -> T
     """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
     shape = len(survey.sizings), int(survey.group.max()) + 1
     stratum = (survey.sample * shape[1] + survey.group)[survey.order]  # sums then round alike in any row order
-    # A center that was sure to be drawn adds no uncertainty, so the last fold, which is never left out, takes each
-    # center as often as it was likely.
-    number, centers = np.arange(len(survey.neighborhoods)), [each.center for each in survey.neighborhoods]
-    fold_of = np.where(number * _GOLDEN_RATIO % 1 < survey.chance[centers], FOLDS, number % FOLDS)
-    folds = [[survey.neighborhoods[each] for each in number[fold_of == fold]] for fold in range(FOLDS + 1)]
-    looks = [
-        [survey.second_looks[each.center] for each in fold if each.center in survey.second_looks] for fold in folds
-    ]
-    firsts, seconds = ([_sums(fold, survey, marks) for fold in layer] for layer in (folds, looks))
-    first, second = reduce(np.add, firsts), reduce(np.add, seconds)
 
     def by_stratum(values: Floats) -> Floats:
         return np.asarray(np.bincount(stratum, values[survey.order], shape[0] * shape[1]), float).reshape(shape)
 
-    weights, marked = [], []
-    for replicate in range(FOLDS + 1):
-        own, wide = (first - firsts[replicate - 1], second - seconds[replicate - 1]) if replicate else (first, second)
-        scored = own[0] > 0.5
-        held, alone, total, *sums = np.where(scored, own, wide)
-        shares = np.where(remote, 1, np.array(sums) / np.where(held > 0.5, total, np.inf))
-        # A cell that only its own neighborhood holds stands for all those like it that were not drawn.
-        chance = survey.chance * (1 - (1 - survey.chance) * bool(replicate) / FOLDS)
-        weight = np.where(remote, 1, np.where((held < 1.5) & (alone > 0.5), ratio(held, chance), held > 0.5))
-        weights.append(by_stratum(weight))
-        marked.append([by_stratum(weight * share) for share in shares])
-        if not replicate:
-            share = np.where(weight > 0, shares[0].clip(0, 1), np.nan)
-            stranded = by_stratum(weight * shares[0] * (remote | ~scored))
-            stranded_cells, crowded_cells = remote | ~scored & (share > 0.5), ~scored & (share <= 0.5)
-    return Tally(np.array(weights), np.array(marked).swapaxes(0, 1), stranded, share, stranded_cells, crowded_cells)
+    def both_looks(neighborhoods: list[Neighborhood]) -> Floats:
+        second = [survey.second_looks[each.center] for each in neighborhoods if each.center in survey.second_looks]
+        return np.array([_sums(neighborhoods, survey, marks), _sums(second, survey, marks)])
+
+    # A fold's sums are worked out twice, since keeping them all would take most of a large query's memory.
+    folds = _folds(survey)
+    everything = reduce(np.add, map(both_looks, folds))
+    weight, shares, scored = _by_cell(everything, survey.chance, remote)
+    share = np.where(weight > 0, shares[0].clip(0, 1), np.nan)
+    stranded = by_stratum(weight * shares[0] * (remote | ~scored))
+    tables = [[by_stratum(weight * part) for part in (1, *shares)]]
+    chance = survey.chance * (1 - (1 - survey.chance) / FOLDS)
+    for fold in folds[:FOLDS]:
+        weight, shares, _ = _by_cell(everything - both_looks(fold), chance, remote)
+        tables.append([by_stratum(weight * part) for part in (1, *shares)])
+    weights, *marked = np.swapaxes(tables, 0, 1)
+    return Tally(weights, np.array(marked), stranded, share, remote | ~scored & (share > 0.5), ~scored & (share <= 0.5))
+
+
+def _folds(survey: Survey) -> list[list[Neighborhood]]:
+    """A center that was sure to be drawn adds no uncertainty.
+
+    So one more fold, which is never left out, takes each center as often as it was likely.
+    """
+    number, centers = np.arange(len(survey.neighborhoods)), [each.center for each in survey.neighborhoods]
+    fold_of = np.where(number * _GOLDEN_RATIO % 1 < survey.chance[centers], FOLDS, number % FOLDS)
+    return [[survey.neighborhoods[each] for each in number[fold_of == fold]] for fold in range(FOLDS + 1)]
+
+
+def _by_cell(sums: Floats, chance: Floats, remote: Bools) -> tuple[Floats, Floats, Bools]:
+    """Each cell's weight, its share by mark, and whether it needed no second look."""
+    scored = sums[0, 0] > 0
+    held, alone, total, *marked = np.where(scored, *sums)
+    shares = np.where(remote, 1, marked / np.where(held > 0, total, np.inf))
+    # A cell that only its own neighborhood holds stands for all those like it that were not drawn.
+    weight = np.where((held == 1) & (alone == 1), ratio(held, chance), held > 0)
+    return np.where(remote, 1, weight), shares, scored
 
 
 def _sums(neighborhoods: Sequence[Neighborhood], survey: Survey, marks: Callable[[Floats], Floats]) -> Floats:

@@ -18,8 +18,8 @@ class Tables:
     were transferred. Text columns are categorical.
     """
     neighborhoods: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """A row a neighborhood: `center` (a cell name), `cell_type`, `k` (missing if it got no size), `status` (`pass`, or why it
-    was dropped), `reference_samples`, `query_samples`."""
+    """A row a neighborhood: `center` (a cell name), `cell_type`, `k` (missing if it got no size), `status` (`pass`, or
+    why it was dropped), `reference_samples`, `query_samples`."""
     z_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row for each query sample in each kept neighborhood: `neighborhood` (its row above), `sample`, `z`."""
     map: pd.DataFrame = field(default_factory=pd.DataFrame)
