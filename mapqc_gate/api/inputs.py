@@ -101,8 +101,7 @@ def prepare(
     if policy_is_sound and asked.query is not None:
         reading = read_mapping(asked, Needs.for_verdict(asked.policy.scoring), findings)
         if asked.policy_path is not None and asked.reference is None and reading.reference is not None:
-            message = "The policy pins no reference, so the baseline comes from the submission's own file."
-            findings.append(codes.REFERENCE_UNPINNED(message, "Add `reference` to the policy, with its checksum."))
+            findings.append(_unpinned(from_manifest=asked.manifest_path is not None))
     valid = not findings.errors
     return Prepared(
         name=submission_name(data),
@@ -153,6 +152,16 @@ def load_reference(
     cells = side.cells if side and not findings.errors else None
     return PreparedReference(
         cells, _in_order(findings), tracing.described(asked.reference, embedding, side), asked.policy
+    )
+
+
+def _unpinned(*, from_manifest: bool) -> Finding:
+    """Whoever names a file with flags may choose its baseline. A submitter may not."""
+    fix = "Add `reference` to the policy, with its checksum."
+    if from_manifest:
+        return codes.REFERENCE_MISSING("The policy pins no reference, and a submission may not bring its own.", fix)
+    return codes.REFERENCE_UNPINNED(
+        "The policy pins no reference, so the baseline comes from the query's own file.", fix
     )
 
 

@@ -277,6 +277,13 @@ def test_a_policy_without_a_reference_is_noted(tmp_path):
     assert codes(prepared, "warning") == ["reference-unpinned"]
 
 
+def test_a_manifest_never_brings_its_own_baseline_to_a_policy(tmp_path):
+    written(mapping(), tmp_path / "joint.h5ad")
+    manifest = document(tmp_path / "lab.mapqc.yaml", **source("joint.h5ad", JOINT))
+    assert codes(prepare(manifest)) == []
+    assert codes(prepare(manifest, policy=document(tmp_path / "mapqc-policy.yaml"))) == ["reference-missing"]
+
+
 def test_a_policy_objects_paths_start_from_the_root(tmp_path):
     query, reference = sides()
     pinned = source("atlas.h5ad", sha256=sha256_of(written(reference, tmp_path / "atlas.h5ad")))

@@ -62,7 +62,10 @@ REFERENCE_CASES_LEFT_OUT = Code(
 )
 REFERENCE_ROLES = Code("reference-roles", _WARNING, _REFERENCE, "Several role labels count as the reference.")
 REFERENCE_UNPINNED = Code(
-    "reference-unpinned", _WARNING, _REFERENCE, "The policy pins no reference, so the submission supplies its own."
+    "reference-unpinned",
+    _WARNING,
+    _REFERENCE,
+    "The policy pins no reference, so a joint file named with flags supplies it.",
 )
 REFERENCE_REPLACED = Code(
     "reference-replaced", _INFO, _REFERENCE, "A joint file's reference cells give way to the separate reference."
