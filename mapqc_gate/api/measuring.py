@@ -30,12 +30,12 @@ class Measuring:
         self.group: Ints = self.grouping.group.codes.astype(np.intp)
         self.control: Bools = query.samples["control"].to_numpy(bool)
         landmarks = reference.embedding[order_of(reference)[evenly(len(reference), LANDMARKS)]]
-        self.remote = remote(landmarks, query.embedding, threads)
         scorer = make_scorer(mapping, scoring, threads)
         self.survey = Survey(
             scorer,
             _sizings(scorer.design, scoring),
             self.group,
+            remote(landmarks, query.embedding, threads),
             spread(query.embedding, order_of(query), self.group),
             unthinned=max(PAPER_K_MAX, scoring.k_max or 0),
             rng=np.random.default_rng(scoring.seed),
@@ -46,7 +46,7 @@ class Measuring:
         """Add neighborhoods, mostly where the sample x group tables of `focus` have weight, and measure again."""
         survey, scores = self.survey, self.survey.published
         survey.add(count, self._weights(focus), tick)
-        self.tally = tally(survey, self.remote, partial(marks, control=self.control))
+        self.tally = tally(survey, partial(marks, control=self.control))
         samples = self.mapping.query.samples.assign(
             k_min=survey.k_min,
             expected=self.cells.sum(axis=1) * survey.k_min / len(survey.scorer.index),

@@ -22,6 +22,8 @@ class Survey:
     sizings: Sequence[Sizing]
     """For each query sample, the sizes of neighborhoods centered on its cells."""
     group: Ints
+    remote: Bools
+    """The cells that are far from every reference cell, and so stranded whatever their neighborhoods say."""
     order: Ints
     """The query cells, in the order that centers are spread along."""
     unthinned: int
@@ -58,9 +60,8 @@ class Survey:
         found = [self._spoken_for(each) for each in found]
         self.neighborhoods += found
         self._local.add(found)
-        self._look_again(
-            [each for each in found if each.status.lacks_reference and not self._local.neighborhoods[each.center]]
-        )
+        unjudged = (self._local.neighborhoods == 0) & ~self.remote
+        self._look_again([each for each in found if each.status.lacks_reference and unjudged[each.center]])
 
     def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
         """Neighborhood x query sample."""

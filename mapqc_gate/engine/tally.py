@@ -32,9 +32,9 @@ class Tally:
     """Those that only a second look could judge, and found close."""
 
 
-def tally(survey: Survey, remote: Bools, marks: Callable[[Floats], Floats]) -> Tally:
+def tally(survey: Survey, marks: Callable[[Floats], Floats]) -> Tally:
     """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
-    shape = len(survey.sizings), int(survey.group.max()) + 1
+    remote, shape = survey.remote, (len(survey.sizings), int(survey.group.max()) + 1)
     stratum = (survey.sample * shape[1] + survey.group)[survey.order]  # sums then round alike in any row order
 
     def by_stratum(values: Floats) -> Floats:
