@@ -19,7 +19,7 @@ from benchmarks.verdicts.printed import printed_verdict
 from mapqc_gate.api.demo import LUNG_COLUMNS, fetch_lung
 from mapqc_gate.simulate import Scenario
 
-FIRST_SEED = 1_000_000  # the rules were developed, and are tested, on seeds below this
+FIRST_SEED = 2_000_000  # the rules were developed, and are tested, on seeds below this
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "detection.png"
 STRENGTHS = (0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
@@ -33,27 +33,23 @@ def excess(result):
     return max((label.best.excess for label in result.case.labels if label.best), default=np.nan)
 
 
+def judged(case):
+    result = case.check()
+    return {"kind": case.kind, "seed": case.scenario.seed, "ours": result.verdict.value, "excess": excess(result)}
+
+
 def both_gates(case):
     adata = case.data()
-    result = case.check(adata)
-    verdicts = {"ours": result.verdict.value, "printed": printed_verdict(adata)}
-    return {"kind": case.kind, "seed": case.scenario.seed, "excess": excess(result), **verdicts}
+    return {"kind": case.kind, "ours": case.check(adata).verdict.value, "printed": printed_verdict(adata)}
 
 
 def clear():
-    runs = each(both_gates, [clear_case(FIRST_SEED + number) for number in range(1000)])
+    runs = each(judged, [clear_case(FIRST_SEED + number) for number in range(1000)])
     runs["right"] = runs["kind"].map(KINDS)
-    header("Mapping", "Right verdict", "Runs", "Right", "False passes", "Printed: right", "Printed: false passes")
+    header("Mapping", "Right verdict", "Runs", "Right", "False passes")
     for kind, part in [*runs.groupby("kind", sort=False), ("all", runs)]:
-        counts = [
-            count
-            for gate in ("ours", "printed")
-            for count in (
-                (part[gate] == part["right"]).sum(),
-                ((part[gate] == "pass") & (part["right"] != "pass")).sum(),
-            )
-        ]
-        row(kind, KINDS.get(kind, ""), len(part), *counts)
+        wrong = part[part["ours"] != part["right"]]
+        row(kind, KINDS.get(kind, ""), len(part), len(part) - len(wrong), (wrong["ours"] == "pass").sum())
     chance = runs.loc[runs["kind"].isin(["state erased", "one odd donor"]), "excess"]
     print(f"\nCase excess by chance: 99th percentile {chance.quantile(0.99):.1%}, largest {chance.max():.1%}.")
     for miss in runs[runs["ours"] != runs["right"]].itertuples():
@@ -120,9 +116,7 @@ def span(shares):
 
 def lung():
     header("Lung mapping", "Passes", "Names pericytes", "Control share", "Case excess", "Median neighborhoods")
-    for donor, part in each(lung_seed, product(range(FIRST_SEED, FIRST_SEED + 50), (None, "donor_id"))).groupby(
-        "donor"
-    ):
+    for donor, part in each(lung_seed, product(range(1_000_000, 1_000_050), (None, "donor_id"))).groupby("donor"):
         counts = (f"{part[column].sum()} of {len(part)}" for column in ("passed", "named"))
         row(
             "with --donor" if donor else "without --donor",

@@ -31,7 +31,7 @@ class Contrast(Model):
     bar: float
     """A case sample stands out in a neighborhood where its z-score exceeds both 0 and the controls' by this much."""
     case_share: Share
-    """The share of cells that stand out in the median case sample, or less if too few donors reach that."""
+    """The share of cells that stand out in the median case sample, or less if too few samples or donors reach that."""
     excess: float
     """`case_share` less the controls' share."""
     interval: Interval

@@ -1,5 +1,6 @@
 """How far one case label stands out from the controls in one group."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,16 +44,24 @@ class Cases:
         """One odd donor is not enough, unless there is only one."""
         return min(2, self.donors(self.samples))
 
+    @property
+    def quorum(self) -> int:
+        """Samples that must agree. Of many, the few that have enough cells in a rare type could agree by chance."""
+        return math.ceil(self.samples.sum() / 3)
+
+    def suffice(self, among: Array) -> bool:
+        return self.donors(among) >= self.needed and np.count_nonzero(self.samples & among) >= self.quorum
+
 
 def contrast(found: Measurements, cases: Cases, group: int, limits: Limits) -> tuple[Contrast | None, bool]:
     """The contrast, if this group allows one, and whether more neighborhoods there could change it."""
     centers, cells = found.centers[:, group].sum(), found.cells[:, group].sum()
-    if cases.donors(found.cells[:, group] >= found.min_cells) < cases.needed:
+    if not cases.suffice(found.cells[:, group] >= found.min_cells):
         return None, False
     baseline = _baseline(found, cases, group, limits)
     scored = cases.samples & (found.judged[:, group] >= found.min_cells)
     unexplored = bool(centers < min(_EXPLORED, cells))
-    if baseline is None or cases.donors(scored) < cases.needed:
+    if baseline is None or not cases.suffice(scored):
         return None, unexplored
 
     options = []
@@ -62,7 +71,7 @@ def contrast(found: Measurements, cases: Cases, group: int, limits: Limits) -> t
         shares = divide(standing_out[:, :, group], found.weight[:, :, group])
         ranked = np.flatnonzero(scored)[np.argsort(-shares[0, scored], kind="stable")]
         new_donors = np.sort(np.unique(cases.donor[ranked], return_index=True)[1])
-        deciding = ranked[max(len(ranked) // 2, new_donors[donors - 1])]
+        deciding = ranked[max(len(ranked) // 2, cases.quorum - 1, new_donors[donors - 1])]
         estimate = Estimate.of(shares[:, deciding] - baseline, centers, cells)
         supporting = scored & (shares[0] - baseline[0] > limits.case_excess)
         status = estimate.below(limits.case_excess)

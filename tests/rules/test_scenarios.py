@@ -136,6 +136,12 @@ def test_samples_of_one_donor_do_not_replicate_each_other(small_scenario):
     assert check(adata, donor="donor").verdict == "over-integrated"
 
 
+def test_two_of_many_samples_are_no_replication_even_where_the_rest_are_thin():
+    adata = Scenario(reference_cells=8000, query_cells=6000, cell_types=4, case_samples=9, affected_samples=2).build()
+    others = rows(adata, "condition", "disease") & ~rows(adata, "sample", "sample 34", "sample 35")
+    assert check(adata[~(others & rows(adata, "cell_type", "type 2"))].copy()).verdict == "over-integrated"
+
+
 def test_one_retained_label_passes_and_the_rest_warn(small_scenario):
     adata = replace(small_scenario, affected_samples=1).build()
     relabel(adata, "condition", rows(adata, "sample", "sample 20"), "fibrosis")
