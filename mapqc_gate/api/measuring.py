@@ -12,7 +12,7 @@ from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly
 from mapqc_gate.engine.centers import spread
 from mapqc_gate.engine.fitting import LARGEST_K, PAPER_K_MAX, PAPER_K_MIN, fitted_k_min
 from mapqc_gate.engine.method import Design, Sizing
-from mapqc_gate.engine.remote import remote
+from mapqc_gate.engine.surroundings import Surroundings
 from mapqc_gate.engine.survey import Survey
 from mapqc_gate.engine.tally import tally
 from mapqc_gate.models.mapping import Mapping
@@ -35,7 +35,7 @@ class Measuring:
             scorer,
             _sizings(scorer.design, scoring),
             self.group,
-            remote(landmarks, query.embedding, threads),
+            Surroundings(landmarks, query.embedding, threads),
             spread(query.embedding, order_of(query), self.group),
             unthinned=max(PAPER_K_MAX, scoring.k_max or 0),
             rng=np.random.default_rng(scoring.seed),

@@ -12,6 +12,7 @@ from mapqc_gate.engine.cell_scores import CellScores, z_table
 from mapqc_gate.engine.fitting import LARGEST_K
 from mapqc_gate.engine.method import Neighborhood, Sizing, Status
 from mapqc_gate.engine.scorer import Scorer
+from mapqc_gate.engine.surroundings import Surroundings
 
 _WIDER = 20
 
@@ -22,8 +23,7 @@ class Survey:
     sizings: Sequence[Sizing]
     """For each query sample, the sizes of neighborhoods centered on its cells."""
     group: Ints
-    remote: Bools
-    """The cells that are far from every reference cell, and so stranded whatever their neighborhoods say."""
+    surroundings: Surroundings
     order: Ints
     """The query cells, in the order that centers are spread along."""
     unthinned: int
@@ -39,7 +39,7 @@ class Survey:
         self.second_looks: dict[int, Neighborhood] = {}
         """By center, for neighborhoods that strand cells: those cells, with the z-scores of a much wider one.
 
-        Cells that the query merely crowds away from the reference are close there. If it fails too, z is infinite.
+        Cells that the query merely crowds away from the reference are close there. For the rest, z is infinite.
         """
         self.published = CellScores(design)
         self.chance: Floats = np.zeros(len(self.sample))
@@ -60,7 +60,7 @@ class Survey:
         found = [self._spoken_for(each) for each in found]
         self.neighborhoods += found
         self._local.add(found)
-        unjudged = (self._local.neighborhoods == 0) & ~self.remote
+        unjudged = (self._local.neighborhoods == 0) & ~self.surroundings.remote
         self._look_again([each for each in found if each.status.lacks_reference and unjudged[each.center]])
 
     def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
@@ -85,9 +85,12 @@ class Survey:
         def widen(sizing: Sizing) -> Sizing:
             return replace(sizing, k_max=max(sizing.k_max + 1, min(sizing.k_max * _WIDER, LARGEST_K)))
 
-        wide = self._score(np.array([each.center for each in dropped], np.intp), widen)
+        # A wide neighborhood is too blunt to clear cells that have been shifted just off the reference.
+        cells = np.array([each.center for each in dropped], np.intp)
+        wide = {each.center: each for each in self._score(cells[~self.surroundings.outside(cells)], widen)}
         everyone = self.scorer.design.reference_samples + np.arange(len(self.sizings))
-        for narrow, found in zip(dropped, wide, strict=True):
+        for narrow in dropped:
+            found = wide.get(narrow.center, narrow)
             if found.status is not Status.PASS:
                 found = replace(found, samples=everyone, z=np.full(len(everyone), np.inf))
             self.second_looks[narrow.center] = replace(found, cells=narrow.cells)

@@ -34,7 +34,7 @@ class Tally:
 
 def tally(survey: Survey, marks: Callable[[Floats], Floats]) -> Tally:
     """`marks` turns z-scores (neighborhood x query sample) into marks (mark x neighborhood x query sample)."""
-    remote, shape = survey.remote, (len(survey.sizings), int(survey.group.max()) + 1)
+    remote, shape = survey.surroundings.remote, (len(survey.sizings), int(survey.group.max()) + 1)
     stratum = (survey.sample * shape[1] + survey.group)[survey.order]  # sums then round alike in any row order
 
     def by_stratum(values: Floats) -> Floats:

@@ -47,10 +47,10 @@ class Cases:
     @property
     def quorum(self) -> int:
         """Samples that must agree. Of many, the few that have enough cells in a rare type could agree by chance."""
-        return math.ceil(self.samples.sum() / 3)
+        return math.ceil(int(self.samples.sum()) / 3)
 
     def suffice(self, among: Array) -> bool:
-        return self.donors(among) >= self.needed and np.count_nonzero(self.samples & among) >= self.quorum
+        return self.donors(among) >= self.needed and int((self.samples & among).sum()) >= self.quorum
 
 
 def contrast(found: Measurements, cases: Cases, group: int, limits: Limits) -> tuple[Contrast | None, bool]:
