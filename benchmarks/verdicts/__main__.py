@@ -116,7 +116,9 @@ def span(shares):
 
 def lung():
     header("Lung mapping", "Passes", "Names pericytes", "Control share", "Case excess", "Median neighborhoods")
-    for donor, part in each(lung_seed, product(range(1_000_000, 1_000_050), (None, "donor_id"))).groupby("donor"):
+    for donor, part in each(lung_seed, product(range(FIRST_SEED, FIRST_SEED + 50), (None, "donor_id"))).groupby(
+        "donor"
+    ):
         counts = (f"{part[column].sum()} of {len(part)}" for column in ("passed", "named"))
         row(
             "with --donor" if donor else "without --donor",
@@ -127,7 +129,9 @@ def lung():
         )
     print()
     header("Damage", "Right verdict", "Control share")
-    for name, part in each(lung_damage, product(DAMAGE, range(1, 4))).groupby("damage", sort=False):
+    for name, part in each(lung_damage, product(DAMAGE, range(FIRST_SEED, FIRST_SEED + 3))).groupby(
+        "damage", sort=False
+    ):
         row(name.replace("_", " "), f"{part['right'].sum()} of {len(part)}", span(part["share"]))
 
 

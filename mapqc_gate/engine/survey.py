@@ -36,10 +36,12 @@ class Survey:
         self.k_min: Ints = np.array([sizing.k_min for sizing in self.sizings])
         self.neighborhoods: list[Neighborhood] = []
         """Each holds only the cells that it speaks for."""
+        self.dropped: dict[int, Neighborhood] = {}
+        """By center, those that lack reference samples. z is infinite if they lie off the reference, and else 0."""
         self.second_looks: dict[int, Neighborhood] = {}
         """By center, for neighborhoods that strand cells: those cells, with the z-scores of a much wider one.
 
-        Cells that the query merely crowds away from the reference are close there. For the rest, z is infinite.
+        Cells that the query merely crowds away from the reference are close there. If it fails too, z is infinite.
         """
         self.published = CellScores(design)
         self.chance: Floats = np.zeros(len(self.sample))
@@ -60,8 +62,12 @@ class Survey:
         found = [self._spoken_for(each) for each in found]
         self.neighborhoods += found
         self._local.add(found)
+        dropped = [each for each in found if each.status.lacks_reference]
+        outside = self.surroundings.outside(np.array([each.center for each in dropped], np.intp))
+        for each, is_outside in zip(dropped, outside, strict=True):
+            self.dropped[each.center] = self._alike(each, np.inf if is_outside else 0)
         unjudged = (self._local.neighborhoods == 0) & ~self.surroundings.remote
-        self._look_again([each for each in found if each.status.lacks_reference and unjudged[each.center]])
+        self._look_again([each for each in dropped if unjudged[each.center]])
 
     def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
         """Neighborhood x query sample."""
@@ -85,15 +91,16 @@ class Survey:
         def widen(sizing: Sizing) -> Sizing:
             return replace(sizing, k_max=max(sizing.k_max + 1, min(sizing.k_max * _WIDER, LARGEST_K)))
 
-        # A wide neighborhood is too blunt to clear cells that have been shifted just off the reference.
-        cells = np.array([each.center for each in dropped], np.intp)
-        wide = {each.center: each for each in self._score(cells[~self.surroundings.outside(cells)], widen)}
+        wide = self._score(np.array([each.center for each in dropped], np.intp), widen)
+        for narrow, found in zip(dropped, wide, strict=True):
+            kept = found.status is Status.PASS
+            self.second_looks[narrow.center] = (
+                replace(found, cells=narrow.cells) if kept else self._alike(narrow, np.inf)
+            )
+
+    def _alike(self, dropped: Neighborhood, z: float) -> Neighborhood:
         everyone = self.scorer.design.reference_samples + np.arange(len(self.sizings))
-        for narrow in dropped:
-            found = wide.get(narrow.center, narrow)
-            if found.status is not Status.PASS:
-                found = replace(found, samples=everyone, z=np.full(len(everyone), np.inf))
-            self.second_looks[narrow.center] = replace(found, cells=narrow.cells)
+        return replace(dropped, samples=everyone, z=np.full(len(everyone), z))
 
     def _score(
         self, cells: Ints, adjust: Callable[[Sizing], Sizing], tick: Callable[[], None] = lambda: None

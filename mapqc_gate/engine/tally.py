@@ -12,6 +12,7 @@ from mapqc_gate.engine.method import Neighborhood
 from mapqc_gate.engine.survey import Survey
 
 FOLDS = 20
+_HELD, _OWN, _WEIGHT, _MARKED = range(4)  # the rows of `_sums`
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
@@ -40,23 +41,32 @@ def tally(survey: Survey, marks: Callable[[Floats], Floats]) -> Tally:
     def by_stratum(values: Floats) -> Floats:
         return np.asarray(np.bincount(stratum, values[survey.order], shape[0] * shape[1]), float).reshape(shape)
 
-    def both_looks(neighborhoods: list[Neighborhood]) -> Floats:
-        second = [survey.second_looks[each.center] for each in neighborhoods if each.center in survey.second_looks]
-        return np.array([_sums(neighborhoods, survey, marks), _sums(second, survey, marks)])
+    def layers(neighborhoods: list[Neighborhood]) -> Floats:
+        others = (
+            [found[each.center] for each in neighborhoods if each.center in found]
+            for found in (survey.second_looks, survey.dropped)
+        )
+        return np.array([_sums(layer, survey, marks) for layer in (neighborhoods, *others)])
 
     # A fold's sums are worked out twice, since keeping them all would take most of a large query's memory.
     folds = _folds(survey)
-    everything = reduce(np.add, map(both_looks, folds))
-    weight, shares, scored = _by_cell(everything, survey.chance, remote)
-    share = np.where(weight > 0, shares[0].clip(0, 1), np.nan)
-    stranded = by_stratum(weight * shares[0] * (remote | ~scored))
+    everything = reduce(np.add, map(layers, folds))
+    weight, shares, stranded = _by_cell(everything, survey.chance, remote)
     tables = [[by_stratum(weight * part) for part in (1, *shares)]]
     chance = survey.chance * (1 - (1 - survey.chance) / FOLDS)
     for fold in folds[:FOLDS]:
-        weight, shares, _ = _by_cell(everything - both_looks(fold), chance, remote)
-        tables.append([by_stratum(weight * part) for part in (1, *shares)])
+        others, parts, _ = _by_cell(everything - layers(fold), chance, remote)
+        tables.append([by_stratum(others * part) for part in (1, *parts)])
     weights, *marked = np.swapaxes(tables, 0, 1)
-    return Tally(weights, np.array(marked), stranded, share, remote | ~scored & (share > 0.5), ~scored & (share <= 0.5))
+    share = np.where(weight > 0, shares[0].clip(0, 1), np.nan)
+    return Tally(
+        weight=weights,
+        marked=np.array(marked),
+        stranded=by_stratum(weight * stranded),
+        share=share,
+        stranded_cells=(weight > 0) & (stranded > 0.5),
+        crowded_cells=(everything[0, _HELD] == 0) & (share <= 0.5),
+    )
 
 
 def _folds(survey: Survey) -> list[list[Neighborhood]]:
@@ -69,29 +79,36 @@ def _folds(survey: Survey) -> list[list[Neighborhood]]:
     return [[survey.neighborhoods[each] for each in number[fold_of == fold]] for fold in range(FOLDS + 1)]
 
 
-def _by_cell(sums: Floats, chance: Floats, remote: Bools) -> tuple[Floats, Floats, Bools]:
-    """Each cell's weight, its share by mark, and whether it needed no second look."""
-    scored = sums[0, 0] > 0
-    held, alone, total, *marked = np.where(scored, *sums)
-    shares = np.where(remote, 1, marked / np.where(held > 0, total, np.inf))
+def _by_cell(sums: Floats, chance: Floats, remote: Bools) -> tuple[Floats, Floats, Floats]:
+    """Each cell's weight, its share by mark, and the stranded part of its first share."""
+    kept, second_looks, dropped = sums
+    scored = kept[_HELD] > 0
+    judged = np.where(scored, kept, second_looks)
+    shares = judged[_MARKED:] / np.where(judged[_HELD] > 0, judged[_WEIGHT], np.inf)
+    # One lucky, or wide and blunt, neighborhood must not clear a region where most lie off the reference's edge.
+    off_edge = (dropped[_HELD] > 0) & (2 * dropped[_MARKED] > kept[_WEIGHT] + dropped[_WEIGHT])
+    shares[0, off_edge] = 1
+    stranded = shares[0] * (off_edge | ~scored)
     # A cell that only its own neighborhood holds stands for all those like it that were not drawn.
-    weight = np.where((held == 1) & (alone == 1), ratio(held, chance), held > 0)
-    return np.where(remote, 1, weight), shares, scored
+    weight = np.where((judged[_HELD] == 1) & (judged[_OWN] == 1), ratio(judged[_HELD], chance), judged[_HELD] > 0)
+    return np.where(remote, 1, weight), np.where(remote, 1, shares), np.where(remote, 1, stranded)
 
 
 def _sums(neighborhoods: Sequence[Neighborhood], survey: Survey, marks: Callable[[Floats], Floats]) -> Floats:
     """For each cell: how many of these judge it, whether its own does, their weight, and their weight by mark."""
     z = survey.z(neighborhoods)
     marked = marks(z)
-    sums = np.zeros((3 + len(marked), len(survey.sample)))
+    sums = np.zeros((_MARKED + len(marked), len(survey.sample)))
     if not neighborhoods:
         return sums
     center = np.array([each.center for each in neighborhoods])
     cell, entry = memberships(neighborhoods, survey.sample, z.shape[1])
     judged = ~np.isnan(z)
     weight = judged / survey.chance[center, None]
-    sums[0], sums[2] = (np.bincount(cell, values.take(entry), len(survey.sample)) for values in (judged, weight))
+    sums[_HELD], sums[_WEIGHT] = (
+        np.bincount(cell, values.take(entry), len(survey.sample)) for values in (judged, weight)
+    )
     few = np.flatnonzero(marked.any(axis=0).take(entry))
-    sums[3:] = [np.bincount(cell[few], (weight * mark).take(entry[few]), len(survey.sample)) for mark in marked]
-    sums[1, center] = judged[np.arange(len(center)), survey.sample[center]]
+    sums[_MARKED:] = [np.bincount(cell[few], (weight * mark).take(entry[few]), len(survey.sample)) for mark in marked]
+    sums[_OWN, center] = judged[np.arange(len(center)), survey.sample[center]]
     return sums

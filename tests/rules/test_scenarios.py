@@ -7,7 +7,7 @@ import pytest
 
 import mapqc_gate
 from benchmarks.verdicts.cases import KINDS, clear_case
-from benchmarks.verdicts.lung import DAMAGE, damaged
+from benchmarks.verdicts.lung import DAMAGE, damaged, query_moved
 from mapqc_gate.api.demo import LUNG_COLUMNS
 from mapqc_gate.simulate import COLUMNS, Scenario
 
@@ -51,6 +51,13 @@ def test_the_lung_mapping_passes_and_names_pericytes(lung):
 @pytest.mark.parametrize("damage", DAMAGE, ids=lambda damage: damage.__name__)
 def test_a_damaged_lung_mapping_is_rejected(lung, damage):
     assert mapqc_gate.check(damaged(lung, damage), **LUNG_COLUMNS).verdict == DAMAGE[damage]
+
+
+def test_a_lung_query_moved_just_off_the_reference_is_not_taken_for_crowding(lung):
+    """In this direction the few neighborhoods that reach the reference are too wide to see the shift."""
+    result = mapqc_gate.check(damaged(lung, query_moved, seed=1), **LUNG_COLUMNS)
+    assert result.verdict == "under-integrated"
+    assert result.control.stranded_share > 0.2
 
 
 def test_the_first_round_gives_the_published_score(small_scenario):
