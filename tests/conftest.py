@@ -15,6 +15,7 @@ from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.simulate import Scenario
 
 pytest_plugins = ["pytester"]
+collect_ignore = ["stored"]  # our own plugin would judge the manifest there
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, max_examples=30, suppress_health_check=[HealthCheck.too_slow]

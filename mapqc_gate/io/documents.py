@@ -117,7 +117,7 @@ def _as_meant(value: Any, annotation: Any) -> Any:
         }
     if isinstance(value, dict) and get_origin(annotation) is dict:
         return {key: _as_meant(item, get_args(annotation)[1]) for key, item in value.items()}
-    if annotation is float and isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+    if float in (annotation, *get_args(annotation)) and isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
         return value.replace(",", ".")
     return 1 if get_args(annotation) == (1,) and value in ("1", "1.0") else value
 

@@ -153,7 +153,8 @@ def test_a_manifest_fetches_only_from_the_policys_hosts(server, tmp_path):
     server.routes["/content"] = (200, {}, data.read_bytes())
     keys = source(f"{server.url}/content", JOINT)
     manifest = document(tmp_path / "a.mapqc.yaml", **keys, sha256=sha256_of(data))
-    policy = document(tmp_path / "mapqc-policy.yaml", allowed_hosts=["127.0.0.1"])
+    pinned = source("served.h5ad", JOINT, sha256=sha256_of(data))
+    policy = document(tmp_path / "mapqc-policy.yaml", allowed_hosts=["127.0.0.1"], reference=pinned)
     assert codes(prepare(manifest)) == ["address-refused"]
     assert codes(prepare(document(tmp_path / "b.mapqc.yaml", **keys), policy=policy)) == ["address-refused"]
     assert not server.requests

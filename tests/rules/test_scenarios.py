@@ -89,9 +89,10 @@ def test_the_share_is_fair_where_few_cells_are_covered():
     ).build()
     clump = rows(adata, "cell_type", "type 0") & (np.random.default_rng(0).random(adata.n_obs) < 0.25)
     adata.obsm["X_emb"][clump, 0] += 9
-    result = check(adata, {"scoring": {"n_neighborhoods": 300, "k_min": 400}})
-    assert (result.cells["state"] == "unscored").mean() > 0.3
-    assert result.control.distant_share == pytest.approx(clump.sum() / 40_000, abs=0.035)
+    sparse, dense = (check(adata, {"scoring": {"n_neighborhoods": n, "k_min": 400}}) for n in (300, 2000))
+    assert (sparse.cells["state"] == "unscored").mean() > 0.3
+    assert sparse.control.distant_share == pytest.approx(dense.control.distant_share, abs=0.03)
+    assert sparse.cells["distant_share"].mean() > sparse.control.distant_share + 0.03
 
 
 @pytest.mark.parametrize(("batch_effect", "verdict"), [(0.5, "pass"), (6, "under-integrated")])
