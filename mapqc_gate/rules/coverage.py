@@ -29,8 +29,8 @@ def coverage(found: Measurements, limits: Limits) -> Outcome:
         where = listed(found.names[large][short[1:]]) or "the controls"
         message = f"Too few cells of {where} were judged ({judged[0]:,} control cells in all, of {cells[0]:,})."
         fix = (
-            f"Submit more control cells. A verdict needs {_FEWEST_IN_ALL}, and a sample is scored only in neighborhoods "
-            f"with {found.min_cells} of its cells. "
+            f"Submit more control cells. A verdict needs {_FEWEST_IN_ALL}, and a sample is scored only in "
+            f"neighborhoods with {found.min_cells} of its cells. "
             "If the policy sets scoring.k_min or a small number of neighborhoods, leave those out."
         )
     check = Check(
