@@ -67,7 +67,7 @@ def graded(effect, strength, seed):
 def detection():
     from matplotlib.figure import Figure
 
-    grid = list(product(("batch", "case"), STRENGTHS, range(2 * FIRST_SEED, 2 * FIRST_SEED + 20)))
+    grid = list(product(("batch", "case"), STRENGTHS, range(2 * FIRST_SEED, 2 * FIRST_SEED + 10)))
     runs = each(both_gates, [graded(*point) for point in grid]).assign(strength=[point[1] for point in grid])
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     header("Detected, by effect size", *map(str, STRENGTHS))
@@ -116,7 +116,7 @@ def span(shares):
 
 def lung():
     header("Lung mapping", "Passes", "Names pericytes", "Control share", "Case excess", "Median neighborhoods")
-    for donor, part in each(lung_seed, product(range(FIRST_SEED, FIRST_SEED + 50), (None, "donor_id"))).groupby(
+    for donor, part in each(lung_seed, product(range(FIRST_SEED + 50, FIRST_SEED + 100), (None, "donor_id"))).groupby(
         "donor"
     ):
         counts = (f"{part[column].sum()} of {len(part)}" for column in ("passed", "named"))
@@ -127,7 +127,9 @@ def lung():
             span(part["excess"]),
             part["neighborhoods"].median(),
         )
-    print()
+
+
+def damage():
     header("Damage", "Right verdict", "Control share")
     for name, part in each(lung_damage, product(DAMAGE, range(FIRST_SEED, FIRST_SEED + 3))).groupby(
         "damage", sort=False
@@ -144,7 +146,7 @@ def three_seeds(case):
 def sweep():
     base = Scenario(reference_cells=8000, query_cells=3000, dimensions=10, cell_types=5)
     cases = []
-    for seed, step in product(range(3 * FIRST_SEED, 3 * FIRST_SEED + 5), np.linspace(0, 1, 12)):
+    for seed, step in product(range(3 * FIRST_SEED, 3 * FIRST_SEED + 4), np.linspace(0, 1, 12)):
         cases.append(Case("batch effect", replace(base, seed=seed, batch_effect=1 + step), "both"))
         cases.append(Case("case effect", replace(base, seed=seed, case_effect=1 + 2 * step), "both"))
     header("Swept across the limit", "Verdicts over three seeds", "Inputs")
@@ -153,7 +155,7 @@ def sweep():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (clear, detection, lung, sweep)}
+    parts = {part.__name__: part for part in (clear, detection, lung, damage, sweep)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.verdicts", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}")
     for name in parser.parse_args().parts or parts:

@@ -16,7 +16,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 
 _FIRST_ROUND = 500
 # A settled control share is still refined while that is cheap, so that other seeds report much the same.
-_PRECISION = 0.015
+_PRECISION = 0.01
 _FOR_PRECISION = 3000
 _CHEAP_CELLS = 100_000
 
