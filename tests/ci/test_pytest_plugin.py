@@ -235,7 +235,8 @@ def test_xdist_spreads_submissions_and_scores_each_once(run, consortium, example
     assert (consortium.folder / "out/index.html").is_file()
 
 
-def test_an_unrelated_project_is_left_alone(pytester):
+def test_an_unrelated_project_is_left_alone(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other packages' plugins import numpy
     pytester.makefile(".yaml", settings="not: ours")
     pytester.makepyfile(
         """
@@ -246,6 +247,6 @@ def test_an_unrelated_project_is_left_alone(pytester):
             assert not {"numpy", "pandas", "pydantic", "rich", "yaml", "filelock"} & set(sys.modules)
         """
     )
-    result = pytester.runpytest_subprocess("-p", "no:zarr", "-q")  # zarr's own plugin imports numpy
+    result = pytester.runpytest_subprocess("-p", "mapqc_gate.pytest_plugin", "-q")
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*mapqc*")

@@ -46,7 +46,7 @@ SAVED = {
     "upper case": with_header(str.upper),
     "spaced header": with_header(lambda name: f" {name.replace('_', ' ').title()} "),
     "spaces": lambda table: table.to_csv(quoting=csv.QUOTE_ALL).replace(",", ", "),
-    "trailing delimiter": lambda table: table.to_csv(lineterminator=",\n"),
+    "trailing delimiter": lambda table: table.to_csv(lineterminator="\n").replace("\n", ",\n"),
     "columns reversed": lambda table: table.iloc[:, ::-1].to_csv(),
     "other columns": lambda table: table.assign(notes='a; b, "c"\nd').to_csv(),
     "non-breaking spaces": lambda table: table.to_csv().replace("sample 9", "sample\u00a09", 1),
