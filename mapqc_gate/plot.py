@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.ownership import is_our_pdf, is_sealed, require_replaceable, seal
 from mapqc_gate.report import pdf, text
 from mapqc_gate.report.figures.catalog import FIGURES
 from mapqc_gate.report.figures.layout import WIDE, Panel
@@ -28,11 +29,15 @@ class Figure:
     height: int
     _page: str = field(repr=False)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write an `.svg` file, or a `.pdf` file, which needs Pango."""
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write an `.svg` file, or a `.pdf` file, which needs Pango.
+
+        Raises `FileExistsError` for a file that is not our own, unedited output, unless `overwrite` is set.
+        """
         ending = Path(path).suffix.lower()
         if ending not in (".svg", ".pdf"):
             raise ValueError(f"A figure is saved as .svg or .pdf, and '{Path(path).name}' is neither.")
+        require_replaceable(Path(path), is_sealed if ending == ".svg" else is_our_pdf, overwrite=overwrite)
         content = self.svg.encode() if ending == ".svg" else pdf.render(self._page)
         with write_atomically(path) as temporary:
             temporary.write_bytes(content)
@@ -87,7 +92,7 @@ def _figure(name: str, result: Result) -> Figure:
     svg, page = (
         template.render(placed=placed, width=width, height=height, print=printed).strip() for printed in (False, True)
     )
-    return Figure(svg, width, height, page)
+    return Figure(seal(svg), width, height, page)
 
 
 def _arrange(panels: Sequence[Panel]) -> list[tuple[int, int, Panel]]:

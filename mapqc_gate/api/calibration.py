@@ -17,6 +17,7 @@ from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, PreparedRefer
 from mapqc_gate.api.result import Result
 from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.ownership import require_not_input
 from mapqc_gate.io.paths import locate, real, sha256_of
 from mapqc_gate.models.checks import CheckName, Status
 from mapqc_gate.models.findings import Finding, Findings, InvalidInput, all_quoted, counted, quoted
@@ -66,6 +67,8 @@ class Calibration:
         """Write the policy, with comments that say where its limit comes from."""
         if self.policy.reference is None:
             raise ValueError(UNPINNABLE)
+        read = (self.policy.reference.data, self.policy.reference.sample_sheet)
+        require_not_input(Path(path), [Path(place) for place in read if place])
         if os.path.lexists(path) and not overwrite:
             raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
         folder = real(Path(path).parent)

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from mapqc_gate.api import grouping, tables
 from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.measuring import Measuring
-from mapqc_gate.api.result import Result
+from mapqc_gate.api.result import Result, protect_inputs
 from mapqc_gate.api.rounds import Progress, settle
 from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.models.checks import Check
@@ -38,7 +38,8 @@ def check(
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
     prepared = prepare(data, reference=reference, policy=policy, seed=seed, **flags)
-    return judge(prepared, threads=threads, progress=progress)
+    result = judge(prepared, threads=threads, progress=progress)
+    return protect_inputs(result, [data, reference, flags.get("sample_sheet")], policy)
 
 
 @one_blas_thread()

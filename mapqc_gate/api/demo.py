@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import filecmp
+import shutil
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.atomic import removed_afterwards, write_atomically
 from mapqc_gate.io.download import fetch
+from mapqc_gate.io.ownership import require_replaceable
 from mapqc_gate.io.paths import POLICY_NAME, sha256_of
 from mapqc_gate.models.result import Verdict
 from mapqc_gate.models.submission import MANIFEST_ENDING
@@ -59,7 +64,19 @@ def fetch_lung() -> Path:
     return fetch(LUNG_URL, LUNG_SHA256)
 
 
-def write_demo(folder: Path) -> None:
+def write_demo(folder: Path, *, overwrite: bool = False) -> None:
+    """The demo's files are there to be edited, so one counts as ours only if it equals the one that replaces it."""
+    with removed_afterwards(Path(tempfile.mkdtemp(prefix="mapqc-demo-"))) as staging:
+        _simulate(staging)
+        sources = {folder / path.relative_to(staging): path for path in sorted(staging.rglob("*")) if path.is_file()}
+        for target, source in sources.items():
+            require_replaceable(target, partial(filecmp.cmp, source, shallow=False), overwrite=overwrite)
+        for target, source in sources.items():
+            with write_atomically(target) as temporary:
+                shutil.copyfile(source, temporary)
+
+
+def _simulate(folder: Path) -> None:
     joint = {name: lab.scenario.build() for name, lab in LABS.items()}
     first = joint["lab-a"]
     in_query = (first.obs["role"] == "query").to_numpy()

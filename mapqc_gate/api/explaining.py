@@ -13,7 +13,7 @@ from mapqc_gate.api.expression import query_expression
 from mapqc_gate.api.genes import compare_genes, symbol_findings
 from mapqc_gate.api.inputs import Data, Flags, Location, Prepared, prepare
 from mapqc_gate.api.request import as_place
-from mapqc_gate.api.result import Result
+from mapqc_gate.api.result import Result, protect_inputs
 from mapqc_gate.api.rounds import Progress
 from mapqc_gate.io.paths import shown
 from mapqc_gate.models.evidence import GroupStatus
@@ -47,7 +47,8 @@ def explain(
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
     prepared = prepare(data, reference=reference, policy=policy, seed=seed, **flags)
-    return judge_and_explain(prepared, expression=expression, layer=layer, threads=threads, progress=progress)
+    result = judge_and_explain(prepared, expression=expression, layer=layer, threads=threads, progress=progress)
+    return protect_inputs(result, [data, reference, expression, flags.get("sample_sheet")], policy)
 
 
 def judge_and_explain(

@@ -13,10 +13,11 @@ from mapqc_gate.api import references, request
 from mapqc_gate.api.inputs import Data, Flags, Location
 from mapqc_gate.io.atomic import write_atomically
 from mapqc_gate.io.opening import obtain, open_cells
-from mapqc_gate.io.packed import write_packed
-from mapqc_gate.io.paths import real, sha256_of
+from mapqc_gate.io.ownership import require_not_input, require_replaceable
+from mapqc_gate.io.packed import is_packed, write_packed
+from mapqc_gate.io.paths import sha256_of
 from mapqc_gate.models.cell_data import CellData, Labels, Matrix, Rows, Sheet
-from mapqc_gate.models.findings import Findings, InvalidInput, quoted
+from mapqc_gate.models.findings import Findings, InvalidInput
 from mapqc_gate.validation import embedding, roles
 from mapqc_gate.validation.groups import Group, group_cells
 from mapqc_gate.validation.selection import Selection, select
@@ -33,22 +34,19 @@ class Packed:
     embeddings: tuple[str, ...]
 
 
-class WouldOverwrite(ValueError):
-    """The output is one of the inputs."""
-
-
-def pack(data: Data, out: Location, **flags: Unpack[Flags]) -> Packed:
+def pack(data: Data, out: Location, *, overwrite: bool = False, **flags: Unpack[Flags]) -> Packed:
     """Write the cell names, the named columns and embeddings, and any UMAP of a query, reference or manifest.
 
     Names stay as they are, so the same flags or manifest read the new file. Bad input raises `InvalidInput`.
+    An `out` that is no packed file raises `FileExistsError`, unless `overwrite` is set.
     """
     asked, findings, out = request.Request(request.checked_flags(flags)), Findings(), Path(out)
     request.take_query(asked, request.as_place(data, "data"), None, findings)
     if (origin := asked.query) is None:
         raise InvalidInput(*findings)
-    for place in (origin.where, origin.sheet, asked.manifest_path, getattr(origin.where, "filename", None)):
-        if isinstance(place, Path) and real(out).is_relative_to(real(place)):
-            raise WouldOverwrite(f"Writing {quoted(out.name)} would change the input. Choose another name.")
+    places = (origin.where, origin.sheet, asked.manifest_path, getattr(origin.where, "filename", None))
+    require_not_input(out, [place for place in places if isinstance(place, Path)])
+    require_replaceable(out, is_packed, overwrite=overwrite)
 
     with open_cells(obtain(origin.where, origin.source.sha256), origin.source, asked.embedding_before) as cells:
         selection = select(cells, origin.source, references.read_sheet(origin), findings, required=["sample"])

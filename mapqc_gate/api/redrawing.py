@@ -5,31 +5,42 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mapqc_gate.api.result import Result
+from mapqc_gate.io import ownership
 from mapqc_gate.report import FolderError, comparison
 from mapqc_gate.report import folder as files
 from mapqc_gate.report.drawing import Drawing
 
 
 def result_folders(path: Path) -> list[Path]:
-    """The result folder that a path means, or those of several submissions below it."""
+    """The result folder that a path means, or those below it: the ones in its index, if it has one."""
     folder = path.parent if path.name == files.RECORD else path
-    if (folder / files.RECORD).exists():
+    if listed := files.indexed(folder):
+        if found := [each for each in listed if (each / files.RECORD).exists()]:
+            return found
+    elif (folder / files.RECORD).exists():
         return [folder]
-    if found := sorted(record.parent for record in folder.glob(f"*/{files.RECORD}")):
+    elif found := files.results_below(folder):
         return found
     raise FolderError(f"{path} holds no {files.RECORD}. Give a folder that `mapqc-gate check` finished writing.")
 
 
+def redrawn_files(folder: Path, *, pdf: bool) -> list[str]:
+    return [*files.REPORTS, files.PDF] if pdf or files.holds_our(folder, files.PDF) else list(files.REPORTS)
+
+
 def redraw(result: Result, folder: Path, *, pdf: bool) -> None:
-    """Replace the reports, and the PDF if there is one. The result and its tables are not touched."""
+    """Replace the `redrawn_files`. The caller has locked the folder, and made sure that they may be replaced."""
     drawing = Drawing()
-    drawing.add_result(result.record, result.tables, result.branding, pdf=pdf or (folder / files.PDF).exists())
+    drawing.add_result(result.record, result.tables, result.branding, pdf=files.PDF in redrawn_files(folder, pdf=pdf))
     files.write_files(folder, drawing.files)
     drawing.raise_problems()
 
 
-def compare(folders: Sequence[Path], page: Path) -> list[comparison.Place]:
+def compare(folders: Sequence[Path], page: Path, *, overwrite: bool = False) -> list[comparison.Place]:
     """Write one page that ranks the results, in the look of the first."""
+    if page.name in files.PROOFS and files.holds_our(page.parent, files.RECORD):
+        raise ownership.WouldOverwrite(f"{page} is a name that the result in its folder needs. Give another --out.")
+    ownership.require_replaceable(page, ownership.is_our_page, overwrite=overwrite)
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
     records = [files.read_record(path) for path in paths]
     names = [record.name for record in records]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
     from mapqc_gate.api.inputs import Location
 
-__all__ = ["FolderError", "ReportError", "Result", "clear", "save_index"]
+__all__ = ["FolderError", "ReportError", "Result", "save_index"]
 
 
 class Result(Record):
@@ -29,6 +30,7 @@ class Result(Record):
 
     _tables: Tables = PrivateAttr(default_factory=Tables)
     _branding: Branding = PrivateAttr(default_factory=Branding)
+    _inputs: tuple[Path, ...] = PrivateAttr(default=())
 
     @classmethod
     def of(
@@ -46,7 +48,10 @@ class Result(Record):
 
         path = Path(folder)
         record = files.read_record(path)
-        return cls._join(record, files.read_tables(path, record), files.read_branding(path))
+        result = cls._join(record, files.read_tables(path, record), files.read_branding(path))
+        if files.read_record(path) != record:
+            raise FolderError(f"Another run wrote to {path} while it was read. Try again.")
+        return result
 
     @classmethod
     def _join(cls, record: Record, tables: Tables, look: Branding) -> Self:
@@ -76,17 +81,22 @@ class Result(Record):
         """Add `mapqc_score`, `mapqc_distant_share`, `mapqc_state` and `mapqc_reason` to `adata.obs`, in place."""
         annotate(adata, self.cells, self.provenance.query)
 
-    def save(self, folder: Location, pdf: bool = False) -> None:
+    def save(self, folder: Location, pdf: bool = False, *, overwrite: bool = False) -> None:
         """Write the result and its reports in place of any earlier ones.
 
-        Raises `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
+        Raises `FileExistsError` if a file that is not ours is in the way, unless `overwrite` is set. Raises
+        `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
         """
+        from mapqc_gate.api.outputs import require_apart
         from mapqc_gate.report import folder as files
         from mapqc_gate.report.drawing import Drawing
 
+        if folder == "":
+            raise ValueError("`folder` is empty. For the working folder, give '.'.")
+        require_apart([Path(folder)], self._inputs)
         drawing = Drawing()
         drawing.add_result(self.record, self._tables, self._branding, pdf=pdf)
-        files.write(Path(folder), self.record, self._tables, self._branding, drawing.files)
+        files.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
         drawing.raise_problems()
 
     def _repr_html_(self) -> str:
@@ -101,14 +111,17 @@ class Result(Record):
         return f"{text.verdict(self)}: {text.plain(self.summary)}"
 
 
-def clear(folder: Location) -> None:
-    """Remove an earlier result or index from a folder, and no other file, so that a killed run leaves no verdict."""
-    from mapqc_gate.report import folder as files
+def protect_inputs(result: Result, inputs: Iterable[object], policy: object) -> Result:
+    """Tell a result which files it came from, so that saving it never replaces one. Data in memory is passed over."""
+    from mapqc_gate.api.outputs import files_read
 
-    files.clear(Path(folder))
+    paths = [Path(data) for data in inputs if isinstance(data, str | PathLike)]
+    read = files_read(paths, Path(policy) if isinstance(policy, str | PathLike) else None)
+    result._inputs = tuple(path.absolute() for path in read)
+    return result
 
 
-def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Location) -> None:
+def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Location, *, overwrite: bool = False) -> None:
     """Write `index.html` and `summary.md` for results saved in subfolders, named by the keys or else as they are."""
     from mapqc_gate.report import comparison, markdown
     from mapqc_gate.report import folder as files
@@ -119,6 +132,5 @@ def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Locatio
     drawing = Drawing()
     page = drawing.html("compare.html", comparison.context(entries, named[0][1].branding if named else Branding()))
     summary = markdown.render([entry.record for entry in entries])
-    files.clear(Path(folder))
-    files.write_files(Path(folder), {files.INDEX: page.encode(), files.MARKDOWN: summary.encode()})
+    files.write_index(Path(folder), page, summary, [name for name, _ in named], overwrite=overwrite)
     drawing.raise_problems()

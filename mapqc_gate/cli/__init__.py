@@ -60,7 +60,14 @@ def _run(argv: Sequence[str]) -> int:
         args = _parse(argv)
     except SystemExit as stop:  # argparse has printed the help, the version or what is wrong
         return WRONG_USAGE if stop.code else 0
-    return int(args.run(args))
+    from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
+
+    try:
+        return int(args.run(args))
+    except NotOurs as error:
+        raise UsageError(error.advice("--force")) from error
+    except WouldOverwrite as error:
+        raise UsageError(error) from error
 
 
 def _parse(argv: Sequence[str]) -> Namespace:

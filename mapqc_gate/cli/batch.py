@@ -3,18 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mapqc_gate.api import names
-from mapqc_gate.api.request import is_manifest, submission_name
+from mapqc_gate.api.request import submission_name
 from mapqc_gate.cli.options import UsageError
-from mapqc_gate.io.addresses import is_address
-from mapqc_gate.io.documents import read_manifest, read_policy
-from mapqc_gate.io.paths import locate, real
-from mapqc_gate.models.findings import InvalidInput
-from mapqc_gate.report import folder as files
+from mapqc_gate.io.paths import real
 
 
 @dataclass(frozen=True)
@@ -64,34 +59,3 @@ def plan(inputs: Sequence[str], out: Path) -> list[Job]:
         else:
             jobs.append(Job(data, submission_name(data), out / names.as_folder_name(submission_name(data))))
     return jobs
-
-
-def files_read(inputs: Iterable[str | None], policy: str | None) -> list[Path]:
-    """These inputs and the policy, with the files that they name."""
-    paths = [Path(data) for data in (*inputs, policy) if data]
-    for path in list(paths):
-        with suppress(InvalidInput):  # judging it will say what is wrong
-            if policy and path == Path(policy):
-                source = read_policy(path).reference
-                named = [source.data, source.sample_sheet] if source else []
-            elif is_manifest(path):
-                submission = read_manifest(path).submission
-                named = [submission.data, submission.sample_sheet]
-            else:
-                continue
-            paths += [locate(name, path.parent, None) for name in named if name and not is_address(name)]
-    return paths
-
-
-def require_apart(folders: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse result folders whose files would take the place of an input, or land inside one."""
-    written = {*files.RESULT_FILES, files.INDEX}
-    places = {place for path in inputs for place in (real(path), real(path.parent) / path.name)}
-    at_risk = {place.parent: place for place in places if place.name.lower() in written}
-    for folder in folders:
-        target = real(folder)
-        if obstacle := next((place for place in (target, *target.parents) if place.is_file()), None):
-            raise UsageError(f"--out needs a folder, and {obstacle} is a file.")
-        inside = (place for place in places if target.is_relative_to(place) and place.is_dir())
-        if clash := at_risk.get(target) or next(inside, None):
-            raise UsageError(f"results in {folder} would change the input {clash.name}. Give another --out.")

@@ -20,7 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("reference", nargs="?", metavar="REFERENCE", help="the reference (default: the policy's)")
     parser.add_argument("--policy", metavar="FILE", help="an existing policy, whose other settings are kept")
     parser.add_argument(
-        "--out", type=Path, default="mapqc-policy.yaml", metavar="FILE", help="the policy to write (%(default)s)"
+        "--out",
+        type=options.out_path,
+        default="mapqc-policy.yaml",
+        metavar="FILE",
+        help="the policy to write (%(default)s)",
     )
     parser.add_argument("--force", action="store_true", help="update that file if it exists")
     options.add_scoring_flags(parser)

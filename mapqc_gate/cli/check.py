@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,32 +29,39 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | None] = ()) -> int:
     """`also_read` are further inputs, which the results must not overwrite."""
+    from mapqc_gate.api.outputs import files_read, require_apart
     from mapqc_gate.api.request import submission_name
-    from mapqc_gate.api.result import clear, save_index
     from mapqc_gate.cli import batch
-    from mapqc_gate.report import explain_terminal, terminal
+    from mapqc_gate.io.atomic import locked
+    from mapqc_gate.report import folder as files
 
-    try:
-        inputs = batch.expand(args.inputs)
-    except options.UsageError:
-        with suppress(options.UsageError):  # an earlier verdict must not outlive this run either
-            batch.require_apart([args.out], batch.files_read([args.reference, args.sample_sheet], args.policy))
-            clear(args.out)
-        raise
+    inputs = batch.expand(args.inputs)
     single = len(inputs) == 1 and inputs == args.inputs
     jobs = [batch.Job(inputs[0], submission_name(inputs[0]), args.out)] if single else batch.plan(inputs, args.out)
-    folders = [args.out, *(job.folder for job in jobs)]
-    read = batch.files_read([*inputs, args.reference, args.sample_sheet, *also_read], args.policy)
-    batch.require_apart(folders, read)
-    for folder in folders:
-        clear(folder)
-    _mention_policy(inputs, args.policy)
+    needed = {} if single else {args.out: list(files.INDEX_FILES)}
+    needed |= {job.folder: files.result_files(pdf=args.pdf) for job in jobs}
+    require_apart(needed, files_read([*inputs, args.reference, args.sample_sheet, *also_read], args.policy))
+    for folder in needed:
+        options.require_folder(folder)
+
+    with locked(args.out):  # for the whole run, so that an index and its results are never from two runs
+        for folder, names in needed.items():
+            files.require_replaceable(folder, names, overwrite=args.force)
+        for folder in needed:
+            files.clear(folder)  # a run that dies must leave no earlier verdict
+        _mention_policy(inputs, args.policy)
+        return _judge_all(jobs, args, judge, single=single)
+
+
+def _judge_all(jobs: Sequence[Job], args: Namespace, judge: Judge | None, *, single: bool) -> int:
+    from mapqc_gate.api.result import save_index
+    from mapqc_gate.report import explain_terminal, terminal
 
     results, codes = {}, []
     for job in jobs:
         with progress_bar(job.name) as progress:
             result = _judge(job, args, judge, progress)
-            problem = _problem(result.save, job.folder, pdf=args.pdf)
+            problem = _problem(result.save, job.folder, pdf=args.pdf, overwrite=args.force)
         terminal.show(result)
         if result.explanation:
             explain_terminal.show(result.explanation)
@@ -63,10 +69,19 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
         codes += [result.verdict.exit_code, _complain(problem)]
         results[job.folder.name] = result
     if not single:
-        codes.append(_complain(_problem(save_index, results, args.out)))
+        codes.append(_complain(_problem(save_index, results, args.out, overwrite=args.force)))
         terminal.show_table(list(results.values()))
+        mention_left_out(args.out)
     show_report(args.out / ("report.html" if single else "index.html"))
     return max(codes)
+
+
+def mention_left_out(folder: Path) -> None:
+    from mapqc_gate.models.findings import all_quoted
+    from mapqc_gate.report.folder import left_out
+
+    if names := [path.name for path in left_out(folder)]:
+        say("note", f"{folder} also holds results of another run, which are left out: {all_quoted(names)}")
 
 
 def show_report(path: Path) -> None:

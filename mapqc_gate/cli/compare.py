@@ -3,18 +3,20 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mapqc_gate.cli.options import UsageError
+from mapqc_gate.cli.check import mention_left_out
+from mapqc_gate.cli.options import UsageError, add_force_flag, out_path, require_folder
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="RESULT_DIR", help="result folders, or their parent")
     parser.add_argument(
         "--out",
-        type=Path,
+        type=out_path,
         default="compare.html",
         metavar="PATH",
         help="an .html file, or a folder to write compare.html in (default: compare.html)",
     )
+    add_force_flag(parser)
 
 
 def run(args: Namespace) -> int:
@@ -23,8 +25,12 @@ def run(args: Namespace) -> int:
     from mapqc_gate.report import FolderError, comparison, terminal, text
 
     page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "compare.html"
+    require_folder(page.parent)
     try:
-        places = compare([folder for path in args.folders for folder in result_folders(path)], page)
+        folders = [folder for path in args.folders for folder in result_folders(path)]
+        for path in args.folders:
+            mention_left_out(path)
+        places = compare(folders, page, overwrite=args.force)
     except FolderError as error:
         raise UsageError(text.plain(error)) from error
     records = [place.record.model_copy(update={"name": place.name}) for place in places]

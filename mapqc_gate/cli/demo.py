@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mapqc_gate.api.result import Result
 
 _README = "README.txt"
-_ABOUT = "Written by `mapqc-gate demo`. Running it again replaces the data, manifests, policy and results here.\n"
+_ABOUT = b"Written by `mapqc-gate demo`."
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,41 +25,60 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Exit 0 when every verdict is the known truth. Any other verdict is the tool's failure, not the data's."""
-    _claim(args.out)
-    wrong = _lung(args.out / "lung", args.pdf) if args.lung else _simulated(args.out, args.pdf)
+    from mapqc_gate.io.atomic import locked
+
+    options.require_folder(args.out)
+    with locked(args.out):
+        _claim(args.out, args.force)
+        if args.lung:
+            wrong = _lung(args.out / "lung", args.pdf, args.force)
+        else:
+            wrong = _simulated(args.out, args.pdf, args.force)
     for result in wrong:
         say("failed", f"{result.name} got the wrong verdict, {result.verdict}: {result.summary}")
     return CRASHED if wrong else 0
 
 
-def _claim(folder: Path) -> None:
+def _claim(folder: Path, force: bool) -> None:
     """The demo writes a policy and a reference, so it must never land on a consortium's own."""
+    from mapqc_gate.io.atomic import LOCK_NAME
+    from mapqc_gate.io.ownership import is_ours
+
     readme = folder / _README
-    ours = readme.is_file() and readme.read_bytes() == _ABOUT.encode()
-    if not ours and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise options.UsageError(f"{folder} holds files that the demo did not write. Give --out a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    readme.write_bytes(_ABOUT.encode())
+    if is_ours(readme, lambda path: path.read_bytes().startswith(_ABOUT)):
+        return
+    others = sorted(path.name for path in folder.iterdir() if path.name != LOCK_NAME)
+    if others and not force:
+        raise options.UsageError(
+            f"{folder} holds files that the demo did not write, such as {others[0]}. "
+            "Give --out a new folder, or use --force."
+        )
+    if _README not in others:
+        readme.write_bytes(_ABOUT + b" Running it again replaces the files that you have not changed.\n")
 
 
-def _simulated(folder: Path, pdf: bool) -> list[Result]:
+def _simulated(folder: Path, pdf: bool, force: bool) -> list[Result]:
     from mapqc_gate.api.checking import check
     from mapqc_gate.api.demo import LABS, SUBMISSIONS, write_demo
     from mapqc_gate.api.result import save_index
     from mapqc_gate.io.paths import POLICY_NAME
     from mapqc_gate.models.submission import MANIFEST_ENDING
+    from mapqc_gate.report import folder as files
     from mapqc_gate.report import terminal
 
-    print("Three labs have mapped healthy and diseased samples onto one simulated atlas.\n", flush=True)
+    files.require_replaceable(folder / "results", files.INDEX_FILES, overwrite=force)
+    for name in LABS:
+        files.require_replaceable(folder / "results" / name, files.result_files(pdf=pdf), overwrite=force)
     with progress_bar("Simulating"):
-        write_demo(folder)
+        write_demo(folder, overwrite=force)
+    print("Three labs have mapped healthy and diseased samples onto one simulated atlas.\n", flush=True)
     manifests = {name: folder / SUBMISSIONS / f"{name}{MANIFEST_ENDING}" for name in LABS}
     results = []
     for name, manifest in manifests.items():
         with progress_bar(name) as progress:
             results.append(check(manifest, policy=folder / POLICY_NAME, progress=progress))
-            results[-1].save(folder / "results" / name, pdf=pdf)
-    save_index(results, folder / "results")
+            results[-1].save(folder / "results" / name, pdf=pdf, overwrite=force)
+    save_index(results, folder / "results", overwrite=force)
 
     terminal.show_table(results, notes=[f"truth: {lab.truth}" for lab in LABS.values()])
     again = ["mapqc-gate", "check", str(manifests["lab-b"]), "--policy", str(folder / POLICY_NAME)]
@@ -68,25 +87,29 @@ def _simulated(folder: Path, pdf: bool) -> list[Result]:
     return [result for result in results if result.verdict != LABS[result.name].expected]
 
 
-def _lung(folder: Path, pdf: bool) -> list[Result]:
+def _lung(folder: Path, pdf: bool, force: bool) -> list[Result]:
     import shutil
 
     from mapqc_gate.api.checking import check
-    from mapqc_gate.api.demo import LUNG_COLUMNS, fetch_lung
-    from mapqc_gate.api.result import clear
+    from mapqc_gate.api.demo import LUNG_COLUMNS, LUNG_SHA256, fetch_lung
     from mapqc_gate.io.atomic import write_atomically
+    from mapqc_gate.io.ownership import require_replaceable
+    from mapqc_gate.io.paths import sha256_of
     from mapqc_gate.models.result import Verdict
+    from mapqc_gate.report import folder as files
     from mapqc_gate.report import terminal
 
+    data = folder / "mapped_q_and_r.h5ad"
+    require_replaceable(data, lambda path: sha256_of(path) == LUNG_SHA256, overwrite=force)
+    files.require_replaceable(folder, files.result_files(pdf=pdf), overwrite=force)
     print("Fibrotic and healthy lung (Tsukui et al. 2020) mapped onto the Human Lung Cell Atlas")
     print("(Sikkema et al. 2023). This is the tutorial data of mapqc, whose authors judge it good.\n", flush=True)
-    clear(folder)
-    data = folder / "mapped_q_and_r.h5ad"
+    files.clear(folder)
     with progress_bar("lung") as progress:
         with write_atomically(data) as temporary:
             shutil.copyfile(fetch_lung(), temporary)
         result = check(data, **LUNG_COLUMNS, progress=progress)
-        result.save(folder, pdf=pdf)
+        result.save(folder, pdf=pdf, overwrite=force)
     terminal.show(result)
     print()
     show_report(folder / "report.html")

@@ -1,5 +1,6 @@
 """`mapqc-gate init`: write a manifest for a data file, or lay out a consortium's repository."""
 
+import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -10,7 +11,9 @@ from mapqc_gate.cli.options import UsageError
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", type=Path, metavar="FILE", help="the data; with --consortium, a folder")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="the manifest (default: NAME.mapqc.yaml beside FILE)")
+    parser.add_argument(
+        "--out", type=options.out_path, metavar="FILE", help="the manifest (default: NAME.mapqc.yaml beside FILE)"
+    )
     parser.add_argument("--force", action="store_true", help="replace a manifest that is there")
     parser.add_argument("--consortium", action="store_true", help="lay out a submissions repository with its policy")
     options.add_data_flags(parser)
@@ -43,6 +46,7 @@ def _manifest(args: Namespace) -> int:
     from mapqc_gate.api.drafting import draft_manifest
     from mapqc_gate.api.inputs import InvalidInput, submission_name
     from mapqc_gate.io.atomic import write_atomically
+    from mapqc_gate.io.ownership import require_not_input
     from mapqc_gate.io.paths import real, repository_of
     from mapqc_gate.models.findings import all_quoted
     from mapqc_gate.models.result import Verdict
@@ -55,7 +59,8 @@ def _manifest(args: Namespace) -> int:
     out = out / name if args.out is None or out.is_dir() else out
     if not out.name.endswith(MANIFEST_ENDING):
         raise UsageError(f"a manifest's name must end in {MANIFEST_ENDING}")
-    if out.exists() and not args.force:
+    require_not_input(out, [Path(place) for place in (args.path, args.sample_sheet) if place])
+    if os.path.lexists(out) and not args.force:
         raise UsageError(f"{plain(out)} exists; use --force to replace it, or --out for another name")
     try:
         draft = draft_manifest(args.path, out.parent, **options.flags(args))

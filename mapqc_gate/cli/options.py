@@ -54,8 +54,27 @@ def add_scoring_flags(parser: ArgumentParser) -> None:
 
 
 def add_output_flags(parser: ArgumentParser, default: str = "mapqc-results") -> None:
-    parser.add_argument("--out", type=Path, default=default, metavar="FOLDER", help=f"for results (default: {default})")
+    parser.add_argument(
+        "--out", type=out_path, default=default, metavar="FOLDER", help=f"for results (default: {default})"
+    )
     parser.add_argument("--pdf", action="store_true", help="also write report.pdf")
+    add_force_flag(parser)
+
+
+def add_force_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files that are not mapqc-gate's own output")
+
+
+def out_path(text: str) -> Path:
+    """An argparse type. An empty path is mostly a shell variable that was never set."""
+    if not text.strip():
+        raise ArgumentTypeError("must not be empty")
+    return Path(text)
+
+
+def require_folder(out: Path) -> None:
+    if obstacle := next((place for place in (out, *out.parents) if place.is_file()), None):
+        raise UsageError(f"--out needs a folder, and {obstacle} is a file.")
 
 
 def at_least(lowest: int) -> Callable[[str], int]:

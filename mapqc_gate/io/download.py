@@ -14,7 +14,7 @@ from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from mapqc_gate import __version__
 from mapqc_gate.io.addresses import public, require_allowed
-from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.atomic import partial_files, write_atomically
 from mapqc_gate.io.paths import cause, sha256_of, verify
 from mapqc_gate.models.cell_data import require_within
 from mapqc_gate.models.codes import inputs as codes
@@ -28,6 +28,7 @@ watcher: ContextVar[Progress | None] = ContextVar("watcher", default=None)
 """Follows every download that is not given a `progress` of its own."""
 
 _MAX_REDIRECTS = 10
+_ABANDONED_AFTER = 3600  # seconds without a write; a live download gives up long before
 _SLOWEST = 10_000  # bytes a second, so that a server cannot hold a run by sending a trickle
 
 
@@ -59,6 +60,7 @@ def fetch(
     require_allowed(url, allowed_hosts)
     folder = cache_folder()
     writable = folder if _can_write(folder) else _user_cache()
+    _remove_abandoned(writable)
     for path in (folder / sha256, folder / PurePosixPath(urlsplit(url).path).name, writable / sha256):
         with suppress(OSError):
             if path.is_file() and sha256_of(path) == sha256:
@@ -71,6 +73,14 @@ def fetch(
             file.write(piece)
         verify(digest.hexdigest(), sha256, public(url))
     return writable / sha256
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """What downloads that were killed outright have left."""
+    for path in partial_files(folder, "[0-9a-f]" * 64):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                path.unlink()
 
 
 def _can_write(folder: Path) -> bool:

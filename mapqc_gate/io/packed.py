@@ -1,6 +1,8 @@
 """Writes a small h5ad, a block at a time. The same cells always give the same bytes, and so the same checksum."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,58 @@ def write_packed(
     path: Path, names: Sequence[str], columns: Mapping[str, Labels], matrices: Mapping[str, Matrix]
 ) -> None:
     """A matrix named `X` is stored as X, and any other in obsm."""
-    with h5py.File(path, "w") as file:
+    with _create(path) as file:
         _mark(file, "anndata", "0.1.0")
         _frame(file, "obs", names, columns)
         _frame(file, "var", [str(i) for i in range(matrices["X"].shape[1])] if "X" in matrices else [], {})
         obsm = _mark(file.create_group("obsm"), "dict", "0.1.0")
         for key, matrix in matrices.items():
             _matrix(file if key == "X" else obsm, key, matrix)
+
+
+def is_packed(path: Path) -> bool:
+    """Whether `write_packed` wrote this file. anndata adds other groups, and puts no checksum on an array."""
+
+    def is_foreign(name: str, element: object) -> bool | None:
+        unchecked = isinstance(element, h5py.Dataset) and element.size > 0 and not element.fletcher32
+        return True if unchecked else None  # h5py goes on for as long as it gets None
+
+    with h5py.File(path, "r") as file:
+        return set(file) - {"X"} == {"obs", "var", "obsm"} and not file.visititems(is_foreign)
+
+
+class _DeferringFile(io.FileIO):
+    """Keeps a write error from HDF5, which cannot close a file after one and then crashes the process."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return 0
+
+
+@contextmanager
+def _create(path: Path) -> Iterator[Any]:
+    with _DeferringFile(path, "w+") as stream:
+        try:
+            with h5py.File(stream, "w") as file:
+                yield file
+        finally:
+            if stream.error:
+                raise stream.error
 
 
 def _mark(element: Any, kind: str, version: str = "0.2.0") -> Any:

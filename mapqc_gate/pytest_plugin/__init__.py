@@ -31,12 +31,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     policy = "the policy (default: the mapqc-policy.yaml in a manifest's folder or above it)"
     group.addoption("--mapqc-policy", metavar="FILE", help=policy)
     group.addoption("--mapqc-out", metavar="FOLDER", help="write each submission's result and report to a subfolder")
+    group.addoption("--mapqc-force", action="store_true", help="replace files there that are not mapqc-gate's own")
     parser.addini("mapqc_policy", policy)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+    if config.getoption("mapqc_out") == "":
+        raise pytest.UsageError("--mapqc-out must not be empty")
     if config.getoption("mapqc_policy") is not None:
         _submissions(config)  # a wrong path is reported at once
     if not hasattr(config, "workerinput"):

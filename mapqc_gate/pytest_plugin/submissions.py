@@ -2,19 +2,23 @@
 
 import os
 import traceback
-from collections.abc import Generator
+from collections.abc import Collection, Generator
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from mapqc_gate.api.names import folder_name, name_of, namesakes
-from mapqc_gate.api.result import Result, clear
+from mapqc_gate.api.outputs import files_read, require_apart
+from mapqc_gate.api.result import Result
 from mapqc_gate.api.submissions import check_submission, policy_or_defaults
+from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Verdict
 from mapqc_gate.pytest_plugin import finding
 from mapqc_gate.pytest_plugin.sharing import compute_once
 from mapqc_gate.pytest_plugin.summary import Row, out_folder
+from mapqc_gate.report import folder as files
 from mapqc_gate.report import text
 from mapqc_gate.testing import blocking, headline, reasons
 
@@ -93,6 +97,10 @@ class Submissions:
                 self.selected.setdefault(item.path, set()).add(item.name)
             elif callspec and (manifest := callspec.params.get("mapqc_manifest")):
                 self.selected.setdefault(manifest, set())
+        # An xdist worker cannot end the run from here. There, the submission's own tests fail with the refusal.
+        can_exit = not hasattr(self.config, "workerinput") and not self.config.option.collectonly
+        if can_exit and (refusal := self._refusal(self.selected)):
+            pytest.exit(refusal, returncode=pytest.ExitCode.INTERRUPTED)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -113,17 +121,38 @@ class Submissions:
         """The result, or what to tell every test that asks for it."""
         out = out_folder(self.config)
         try:
+            if refusal := self._refusal([manifest]):
+                return refusal
             if out:
-                clear(out)
-                clear(out / self.key(manifest))
+                files.clear(out)
+                files.clear(out / self.key(manifest))
             policy, others = self.policy_file(manifest), self._namesakes(manifest)
             result = check_submission(manifest, policy, namesakes=others)
             if out:
-                result.save(out / self.key(manifest))
+                result.save(out / self.key(manifest), overwrite=self.config.getoption("mapqc_force"))
         except Exception:
             lines = (f"| {text.plain(line)}" for line in traceback.format_exc().splitlines())
             return "\n".join(["mapqc-gate failed. This is not a verdict on the data.", *lines])
         return result
+
+    def _refusal(self, manifests: Collection[Path]) -> str | None:
+        """Why these submissions' results cannot be written to --mapqc-out."""
+        out, overwrite = out_folder(self.config), self.config.getoption("mapqc_force")
+        if not out or not out.exists():
+            return None
+        try:
+            if len(manifests) > 1:
+                files.require_replaceable(out, files.INDEX_FILES, overwrite=overwrite)
+            for manifest in manifests:
+                folder = out / self.key(manifest)
+                with suppress(pytest.fail.Exception):  # with two policies, its tests fail and nothing is written
+                    require_apart([out, folder], files_read([manifest], self.policy_file(manifest)))
+                files.require_replaceable(folder, files.result_files(pdf=False), overwrite=overwrite)
+        except NotOurs as error:
+            return text.plain(error.advice("--mapqc-force"))
+        except WouldOverwrite as error:
+            return text.plain(error)
+        return None
 
     def _namesakes(self, manifest: Path) -> list[str]:
         candidates = set(self.collected)

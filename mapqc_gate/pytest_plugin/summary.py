@@ -25,6 +25,7 @@ def out_folder(config: pytest.Config) -> Path | None:
 class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self.out = out_folder(config)
+        self.overwrite: bool = config.getoption("mapqc_force")
         self.rows: dict[str, Row] = {}
         self.problem = ""
 
@@ -32,11 +33,21 @@ class Summary:
         self.rows |= {row["key"]: row for row in getattr(report, "mapqc", ())}
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.out and len(self.rows) > 1:
-            from mapqc_gate.api.result import ReportError, Result, save_index
+        if not self.out or not self.rows:
+            return
+        from mapqc_gate.api.result import ReportError, Result, save_index
+        from mapqc_gate.io.atomic import locked
+        from mapqc_gate.io.ownership import NotOurs
+        from mapqc_gate.report.folder import results_below
 
+        # A lone result needs an index too where earlier ones lie beside it, to tell it from those.
+        if len(results_below(self.out)) > 1:
             try:
-                save_index({key: Result.load(self.out / key) for key in sorted(self.rows)}, self.out)
+                with locked(self.out):
+                    results = {key: Result.load(self.out / key) for key in sorted(self.rows)}
+                    save_index(results, self.out, overwrite=self.overwrite)
+            except NotOurs as error:
+                self.problem, session.exitstatus = error.advice("--mapqc-force"), pytest.ExitCode.INTERRUPTED
             except ReportError as error:
                 self.problem, session.exitstatus = str(error), session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import TemplateSyntaxError
 
+from mapqc_gate.io.ownership import GENERATOR, seal
 from mapqc_gate.models.branding import Branding
 from mapqc_gate.models.result import Record
 from mapqc_gate.models.tables import Tables
@@ -23,8 +24,8 @@ class Drawing:
 
     def add_result(self, record: Record, tables: Tables, branding: Branding, *, pdf: bool) -> None:
         context = page.context(record, tables, branding)
-        self.files[folder.MULTIQC] = multiqc.render(record).encode()  # first, since it marks the folder as ours
-        self.files[folder.MARKDOWN] = markdown.render(record).encode()
+        self.files[folder.MULTIQC] = multiqc.render(record).encode()
+        self.files[folder.MARKDOWN] = seal(markdown.render(record)).encode()
         self.files[folder.HTML] = self.html("report.html", context).encode()
         if pdf:
             context |= {"print": True}
@@ -39,7 +40,8 @@ class Drawing:
         """A consortium's faulty template costs its look, and not the report."""
         if overrides := context["branding"].templates:
             try:
-                return environment(overrides).get_template(template).render(context)
+                html = environment(overrides).get_template(template).render(context)
+                return html if GENERATOR in html else f"{html}\n{GENERATOR}"  # it shows the page to be ours
             except Exception as error:  # a template can raise anything
                 cause = text.plain(f"{type(error).__name__}: {error}", 300)
                 if isinstance(error, TemplateSyntaxError):

@@ -21,6 +21,7 @@ def render(html: str, tighter: Callable[[], str] | None = None) -> bytes:
     document = _lay_out(html)
     if tighter and any("sign-off" in page.anchors for page in document.pages[1:]):
         document = _lay_out(tighter())
+    document.metadata.generator = "mapqc-gate"  # whatever the template says, since it shows the file to be ours
     return bytes(document.write_pdf())
 
 

@@ -25,6 +25,7 @@ COLUMNS = {
     "map": {"x": _REAL, "y": _REAL, "role": _TEXT, "state": _TEXT},
 }
 """What each stored table must hold. The type of any other column is inferred."""
+_GZIP_HEADER = bytes.fromhex("1f8b 08 00 00000000 04 ff")  # no name, no time, the fastest level, no system
 _INDEX = "cell"
 _CELL_NAMES = (_INDEX, "center")
 # A label that a spreadsheet would run gets an apostrophe. So does one that looks guarded, to be read back as it was.
@@ -38,6 +39,16 @@ def write(frame: pd.DataFrame, name: str, path: Path) -> None:
     table = pa.table({key: _guarded(pa.array(column, from_pandas=True)) for key, column in columns.items()})
     with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
         csv.write_csv(table, stream, csv.WriteOptions(batch_size=50_000))
+
+
+def is_table(name: str, path: Path) -> bool:
+    """Whether `write` wrote this file. A program that saves the table again gives it another gzip header."""
+    with path.open("rb") as file:
+        if file.read(len(_GZIP_HEADER)) != _GZIP_HEADER:
+            return False
+    with gzip.open(path) as stream:
+        columns = stream.readline(10_000).decode().rstrip().split(",")
+    return all(f'"{column}"' in columns for column in COLUMNS[name])
 
 
 def read(name: str, path: Path) -> pd.DataFrame:

@@ -78,11 +78,11 @@ def test_a_zarr_folder_is_data():
     assert stored()["verdict"] == "under-integrated"
 
 
-def test_a_folder_without_manifests_is_no_pass_and_leaves_none(capsys):
+def test_a_folder_without_manifests_is_wrong_usage_and_deletes_nothing(capsys):
     Path("empty").mkdir()
     assert main(["check", "empty", "--out", "results/lab-a"]) == 2
     assert "holds no *.mapqc.yaml" in capsys.readouterr().err
-    assert not Path("results/lab-a/result.json").exists()
+    assert Path("results/lab-a/result.json").exists()
 
 
 def test_data_files_of_one_name_share_no_folder_and_no_waiver():
@@ -151,7 +151,7 @@ def test_out_must_be_a_folder(capsys):
 
 
 def test_a_report_that_cannot_be_drawn_exits_4_and_still_shows_the_verdict(monkeypatch, capsys):
-    def fail(self, folder, pdf):
+    def fail(self, folder, pdf, overwrite):
         raise ReportError("Pango is missing.")
 
     monkeypatch.setattr(Result, "save", fail)

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 import mapqc_gate
 from mapqc_gate import simulate
-from mapqc_gate.api.result import FolderError, Result, clear, save_index
+from mapqc_gate.api.result import FolderError, Result, save_index
 from mapqc_gate.report import tables
+from mapqc_gate.report.folder import clear
 
 FILES = {"result.json", "report.html", "summary.md", "mapqc_gate_mqc.json"}
 FILES |= {"cells.csv.gz", "neighborhoods.csv.gz", "z_scores.csv.gz", "map.csv.gz"}
@@ -84,13 +85,13 @@ def test_labels_come_back_exactly_and_none_is_a_formula(tmp_path_factory, labels
                 assert not field.lstrip().startswith(("=", "+", "@", "-")) or float(field) <= 0
 
 
-def test_a_new_result_removes_the_old_pdf_and_nothing_foreign(saved):
+def test_a_new_result_removes_nothing_foreign(saved):
     for name in ("report.pdf", "notes.txt", "index.html"):
         (saved / name).write_text("earlier")
     made_up.result("under-integrated").save(saved)
-    assert names(saved) == FILES | {"notes.txt", "index.html"}
+    assert names(saved) == FILES | {"report.pdf", "notes.txt", "index.html"}
     clear(saved)
-    assert names(saved) == {"notes.txt", "index.html"}
+    assert names(saved) == {"report.pdf", "notes.txt", "index.html"}
 
 
 def test_clear_leaves_a_folder_that_we_never_wrote_to(tmp_path):
