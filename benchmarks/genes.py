@@ -49,7 +49,7 @@ def test(path: Path) -> None:
     import h5py
     import numpy as np
 
-    from mapqc_gate.api.genes import compare_genes
+    from mapqc_gate.explanation.genes import compare_genes
     from mapqc_gate.io.expression import read_expression
     from mapqc_gate.models.evidence import Group
 

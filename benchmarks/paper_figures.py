@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 import mapqc_gate
 from benchmarks.speed.bench import header, row
 from benchmarks.speed.suites import LUNG, SIMULATED
-from mapqc_gate.api.demo import fetch_lung
+from mapqc_gate.demo import fetch_lung
 from mapqc_gate.simulate import Scenario
 from mapqc_gate.simulate_counts import with_counts
 

@@ -14,7 +14,7 @@ from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mapqc_gate.api.result import Result
+from mapqc_gate.result import Result
 
 STEPS = {"html": "HTML", "pdf": "HTML and PDF", "save": "The whole folder, without the PDF"}
 
@@ -51,7 +51,7 @@ def simulated(cells: int) -> Result:
 def seconds(step: str, folder: Path) -> float:
     result = Result.load(folder)
     start = time.perf_counter()
-    from mapqc_gate.api.redrawing import redraw
+    from mapqc_gate.redrawing import redraw
 
     with TemporaryDirectory() as out:
         if step == "save":

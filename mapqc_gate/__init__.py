@@ -4,15 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.calibration import calibrate
-    from mapqc_gate.api.checking import check
-    from mapqc_gate.api.explaining import explain
-    from mapqc_gate.api.packing import pack
-    from mapqc_gate.api.result import Result
-    from mapqc_gate.api.scoring import Scores, score
-    from mapqc_gate.api.validating import validate
+    from mapqc_gate.api import check, validate
+    from mapqc_gate.calibration import calibrate
+    from mapqc_gate.explanation.explaining import explain
+    from mapqc_gate.inputs.packing import pack
     from mapqc_gate.models.policy import Policy
     from mapqc_gate.models.result import Verdict
+    from mapqc_gate.result import Result
+    from mapqc_gate.scoring import Scores, score
 
 __version__ = "0.1.0"
 __all__ = ["Policy", "Result", "Scores", "Verdict", "calibrate", "check", "explain", "pack", "score", "validate"]
@@ -20,15 +19,15 @@ __all__ = ["Policy", "Result", "Scores", "Verdict", "calibrate", "check", "expla
 # Every pytest run in the environment imports this package, so its names load on first use.
 _HOMES = {
     "Policy": "models.policy",
-    "Result": "api.result",
-    "Scores": "api.scoring",
+    "Result": "result",
+    "Scores": "scoring",
     "Verdict": "models.result",
-    "calibrate": "api.calibration",
-    "check": "api.checking",
-    "explain": "api.explaining",
-    "pack": "api.packing",
-    "score": "api.scoring",
-    "validate": "api.validating",
+    "calibrate": "calibration",
+    "check": "api",
+    "explain": "explanation.explaining",
+    "pack": "inputs.packing",
+    "score": "scoring",
+    "validate": "api",
 }
 _MODULES = ("plot", "simulate", "testing")
 

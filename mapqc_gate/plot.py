@@ -16,7 +16,7 @@ from mapqc_gate.report.figures.layout import WIDE, Panel
 from mapqc_gate.report.templating import environment
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.result import Result
+    from mapqc_gate.result import Result
 
 __all__ = ["Figure", "cell_types", "coverage", "embedding", "limits", "neighborhoods", "samples", "z_scores"]
 _GAP = 16

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar, overload
 
-from mapqc_gate.api.inputs import Data
-from mapqc_gate.api.result import Result
+from mapqc_gate.inputs.prepare import Data
 from mapqc_gate.models.checks import Check, Status
 from mapqc_gate.models.result import Record, Verdict
 from mapqc_gate.report import text
+from mapqc_gate.result import Result
 
 __all__ = ["assert_passes"]
 
@@ -25,7 +25,7 @@ def assert_passes(subject: "Record | Data", **options: Any) -> Record:
     """
     __tracebackhide__ = True
     if not isinstance(subject, Record):
-        from mapqc_gate.api.checking import check
+        from mapqc_gate.api import check
 
         subject = check(subject, **options)
     elif options:

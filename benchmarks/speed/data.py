@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mapqc_gate.api.demo import fetch_lung, write_consortium
+from mapqc_gate.demo import fetch_lung, write_consortium
 from mapqc_gate.simulate import Scenario
 
 ATLAS = Scenario(

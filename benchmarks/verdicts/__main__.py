@@ -16,7 +16,7 @@ from benchmarks.speed.bench import header, row
 from benchmarks.verdicts.cases import KINDS, Case, background, clear_case, normal_distance, with_state
 from benchmarks.verdicts.lung import DAMAGE, damaged
 from benchmarks.verdicts.printed import printed_verdict
-from mapqc_gate.api.demo import LUNG_COLUMNS, fetch_lung
+from mapqc_gate.demo import LUNG_COLUMNS, fetch_lung
 from mapqc_gate.simulate import Scenario
 
 FIRST_SEED = 2_000_000  # the rules were developed, and are tested, on seeds below this

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mapqc_gate.api.demo import LUNG_COLUMNS
+from mapqc_gate.demo import LUNG_COLUMNS
 
 
 def _parts(adata):

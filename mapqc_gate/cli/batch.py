@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mapqc_gate.api import names
-from mapqc_gate.api.request import submission_name
+from mapqc_gate import manifests as names
 from mapqc_gate.cli.options import UsageError
+from mapqc_gate.inputs.request import submission_name
 from mapqc_gate.io.paths import real
 
 

@@ -11,7 +11,7 @@ from mapqc_gate.cli import options
 from mapqc_gate.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.calibration import Calibration
+    from mapqc_gate.calibration import Calibration
 
 _STYLES = {"mixes": "green", "outlier": "red", "not measured": "yellow"}
 
@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from mapqc_gate.api.calibration import UNPINNABLE, calibrate
+    from mapqc_gate.calibration import UNPINNABLE, calibrate
     from mapqc_gate.models.findings import InvalidInput
     from mapqc_gate.models.result import Verdict
     from mapqc_gate.report import terminal

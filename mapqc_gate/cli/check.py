@@ -12,8 +12,8 @@ from mapqc_gate.cli import CRASHED, options, say
 from mapqc_gate.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.result import Result
     from mapqc_gate.cli.batch import Job
+    from mapqc_gate.result import Result
 
 Judge = Callable[..., "Result"]
 """Called as `judge(prepared, threads=, progress=)`."""
@@ -29,10 +29,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | None] = ()) -> int:
     """`also_read` are further inputs, which the results must not overwrite."""
-    from mapqc_gate.api.outputs import files_read, require_apart
-    from mapqc_gate.api.request import submission_name
     from mapqc_gate.cli import batch
+    from mapqc_gate.inputs.request import submission_name
     from mapqc_gate.io.atomic import locked
+    from mapqc_gate.outputs import files_read, require_apart
     from mapqc_gate.report import folder as files
 
     inputs = batch.expand(args.inputs)
@@ -54,8 +54,8 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
 
 
 def _judge_all(jobs: Sequence[Job], args: Namespace, judge: Judge | None, *, single: bool) -> int:
-    from mapqc_gate.api.result import save_index
     from mapqc_gate.report import explain_terminal, terminal
+    from mapqc_gate.result import save_index
 
     results, codes = {}, []
     for job in jobs:
@@ -91,9 +91,9 @@ def show_report(path: Path) -> None:
 
 
 def _judge(job: Job, args: Namespace, judge: Judge | None, progress: Callable[[int, int], None] | None) -> Result:
-    from mapqc_gate.api import checking
-    from mapqc_gate.api.inputs import prepare
-    from mapqc_gate.api.submissions import check_submission
+    from mapqc_gate import api as checking
+    from mapqc_gate.batch import check_submission
+    from mapqc_gate.inputs.prepare import prepare
 
     if job.namesakes:
         return check_submission(Path(job.data), args.policy and Path(args.policy), namesakes=job.namesakes)
@@ -119,8 +119,8 @@ def _complain(problem: Exception | None) -> int:
 
 
 def _mention_policy(inputs: Iterable[str], policy: str | None) -> None:
-    from mapqc_gate.api.names import is_manifest
     from mapqc_gate.io.paths import POLICY_NAME
+    from mapqc_gate.manifests import is_manifest
 
     nearby = (folder / POLICY_NAME for data in inputs if is_manifest(data) for folder in Path(data).parents)
     if policy is None and (path := next((path for path in nearby if path.is_file()), None)):

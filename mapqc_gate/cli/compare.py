@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Exits 0 once the page is written, whatever the verdicts."""
-    from mapqc_gate.api.redrawing import compare, result_folders
+    from mapqc_gate.redrawing import compare, result_folders
     from mapqc_gate.report import FolderError, comparison, terminal, text
 
     page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "compare.html"

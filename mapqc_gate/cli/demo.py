@@ -12,7 +12,7 @@ from mapqc_gate.cli.check import show_report
 from mapqc_gate.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.result import Result
+    from mapqc_gate.result import Result
 
 _README = "README.txt"
 _ABOUT = b"Written by `mapqc-gate demo`."
@@ -58,13 +58,13 @@ def _claim(folder: Path, force: bool) -> None:
 
 
 def _simulated(folder: Path, pdf: bool, force: bool) -> list[Result]:
-    from mapqc_gate.api.checking import check
-    from mapqc_gate.api.demo import LABS, SUBMISSIONS, write_demo
-    from mapqc_gate.api.result import save_index
+    from mapqc_gate.api import check
+    from mapqc_gate.demo import LABS, SUBMISSIONS, write_demo
     from mapqc_gate.io.paths import POLICY_NAME
-    from mapqc_gate.models.submission import MANIFEST_ENDING
+    from mapqc_gate.models.manifest import MANIFEST_ENDING
     from mapqc_gate.report import folder as files
     from mapqc_gate.report import terminal
+    from mapqc_gate.result import save_index
 
     files.require_replaceable(folder / "results", files.INDEX_FILES, overwrite=force)
     for name in LABS:
@@ -90,8 +90,8 @@ def _simulated(folder: Path, pdf: bool, force: bool) -> list[Result]:
 def _lung(folder: Path, pdf: bool, force: bool) -> list[Result]:
     import shutil
 
-    from mapqc_gate.api.checking import check
-    from mapqc_gate.api.demo import LUNG_COLUMNS, LUNG_SHA256, fetch_lung
+    from mapqc_gate.api import check
+    from mapqc_gate.demo import LUNG_COLUMNS, LUNG_SHA256, fetch_lung
     from mapqc_gate.io.atomic import write_atomically
     from mapqc_gate.io.ownership import require_replaceable
     from mapqc_gate.io.paths import sha256_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.inputs import Flags
+    from mapqc_gate.inputs.prepare import Flags
 
 _DATA_FLAGS = {
     "embedding": ("KEY", "the mapped embedding: an obsm key, X, or in a table the prefix of its columns"),

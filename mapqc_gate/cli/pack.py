@@ -18,8 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from rich.filesize import decimal
 
-    from mapqc_gate.api.inputs import InvalidInput, submission_name
-    from mapqc_gate.api.packing import pack
+    from mapqc_gate.inputs.packing import pack
+    from mapqc_gate.inputs.prepare import InvalidInput, submission_name
     from mapqc_gate.io.download import DownloadError, progress_bar
     from mapqc_gate.io.ownership import NotOurs
     from mapqc_gate.io.paths import cause

@@ -19,8 +19,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Exits 0 once the reports are drawn, whatever their verdict."""
-    from mapqc_gate.api.redrawing import result_folders
     from mapqc_gate.io.atomic import locked
+    from mapqc_gate.redrawing import result_folders
     from mapqc_gate.report import FolderError
     from mapqc_gate.report import folder as files
 
@@ -32,11 +32,11 @@ def run(args: Namespace) -> int:
 
 
 def _redraw_all(folders: list[Path], args: Namespace) -> int:
-    from mapqc_gate.api.redrawing import redraw, redrawn_files
-    from mapqc_gate.api.result import ReportError, Result, save_index
     from mapqc_gate.io.atomic import locked
+    from mapqc_gate.redrawing import redraw, redrawn_files
     from mapqc_gate.report import folder as files
     from mapqc_gate.report import text
+    from mapqc_gate.result import ReportError, Result, save_index
 
     results = {folder: Result.load(folder) for folder in folders}
     has_index = bool(files.indexed(args.folder))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from mapqc_gate.cli import options
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.validating import Validation
+    from mapqc_gate.api import Validation
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from mapqc_gate.api.validating import validate
+    from mapqc_gate.api import validate
     from mapqc_gate.io.download import progress_bar
     from mapqc_gate.models.result import Verdict
     from mapqc_gate.report.terminal import show_findings

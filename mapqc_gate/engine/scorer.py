@@ -8,7 +8,6 @@ import numpy as np
 
 from mapqc_gate.engine import sizes
 from mapqc_gate.engine.arrays import Ints, evenly, slices
-from mapqc_gate.engine.fitting import HEADROOM
 from mapqc_gate.engine.method import Design, Neighborhood, Sizing, Status
 from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
@@ -16,6 +15,7 @@ from mapqc_gate.engine.zscores import Members, z_scores
 
 _VALUES_AT_ONCE = 1 << 22
 _THINNED_REFERENCE_SAMPLES = 64
+_THINNED_REFERENCE_SAMPLE = 2  # times min_cells
 _THINNED_QUERY_SAMPLE = 20  # times min_cells
 
 
@@ -111,7 +111,7 @@ class Scorer:
             cells = reference[row]
             by_size = np.argsort(cells, kind="stable")[np.count_nonzero(cells == 0) :]
             cells[np.delete(by_size, evenly(len(by_size), _THINNED_REFERENCE_SAMPLES))] = 0
-            np.minimum(cells, HEADROOM * sizing.min_cells, out=cells)
+            np.minimum(cells, _THINNED_REFERENCE_SAMPLE * sizing.min_cells, out=cells)
         return picked
 
 

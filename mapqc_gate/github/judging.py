@@ -2,14 +2,14 @@
 
 import traceback
 
-from mapqc_gate.api.names import folder_name, namesakes
-from mapqc_gate.api.result import ReportError, Result, save_index
-from mapqc_gate.api.submissions import check_submission
+from mapqc_gate.batch import check_submission
 from mapqc_gate.github import presenting
 from mapqc_gate.github.context import Context
 from mapqc_gate.github.outcomes import FAILURE_FILE, Outcome
 from mapqc_gate.github.plan import Plan
+from mapqc_gate.manifests import folder_name, namesakes
 from mapqc_gate.report import terminal, text
+from mapqc_gate.result import ReportError, Result, save_index
 
 
 def judge_all(context: Context, plan: Plan, pdf: bool) -> tuple[list[Outcome], str | None]:

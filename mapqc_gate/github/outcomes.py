@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from mapqc_gate.api.names import as_folder_name
 from mapqc_gate.github import FAILED, ActionError
+from mapqc_gate.manifests import as_folder_name
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import FolderError
 from mapqc_gate.report.folder import RECORD, read_record

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from mapqc_gate.api.names import is_manifest
 from mapqc_gate.github import ActionError, inputs, runner
 from mapqc_gate.github.base_policy import export_named, export_policy, named_paths, policy_paths
 from mapqc_gate.github.commits import find_commits
@@ -16,6 +15,7 @@ from mapqc_gate.github.snapshot import Changes, Snapshot, is_outside
 from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.documents import read_manifest, read_policy
 from mapqc_gate.io.download import cache_folder
+from mapqc_gate.manifests import is_manifest
 from mapqc_gate.models.findings import InvalidInput
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 
 # Strict, so that no two parsers could see different hosts in an address that passes.

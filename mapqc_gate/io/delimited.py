@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
 _DELIMITERS = ",;\t| "

@@ -10,13 +10,13 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from mapqc_gate.io.limits import MAX_DOCUMENT_BYTES
 from mapqc_gate.io.paths import POLICY_NAME, cause
 from mapqc_gate.io.plain_yaml import Place, Tree
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Code, Finding, InvalidInput, listed, quoted, suggestion
-from mapqc_gate.models.limits import MAX_DOCUMENT_BYTES
+from mapqc_gate.models.manifest import Columns, Submission
 from mapqc_gate.models.policy import Limits, Policy, Scoring
-from mapqc_gate.models.submission import Columns, Submission
 
 Document = TypeVar("Document", Policy, Submission)
 _MOST_PROBLEMS = 50

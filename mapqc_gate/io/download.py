@@ -15,11 +15,11 @@ from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request
 from mapqc_gate import __version__
 from mapqc_gate.io.addresses import public, require_allowed
 from mapqc_gate.io.atomic import partial_files, write_atomically
+from mapqc_gate.io.cells import require_within
+from mapqc_gate.io.limits import MAX_DOWNLOAD_BYTES
 from mapqc_gate.io.paths import cause, sha256_of, verify
-from mapqc_gate.models.cell_data import require_within
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput
-from mapqc_gate.models.limits import MAX_DOWNLOAD_BYTES
 
 Progress = Callable[[int, int | None], None]
 """Takes the bytes received and, if the server says, the bytes in all."""

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.models.cell_data import Labels, Matrix, as_text, blocks, require_few_labels, require_within
-from mapqc_gate.models.limits import MAX_CHUNK_BYTES, MAX_LABEL_LENGTH, MAX_ZARR_CHUNKS
+from mapqc_gate.io.cells import Labels, Matrix, as_text, blocks, require_few_labels, require_within
+from mapqc_gate.io.limits import MAX_CHUNK_BYTES, MAX_LABEL_LENGTH, MAX_ZARR_CHUNKS
 
 
 def is_array(element: Any) -> bool:

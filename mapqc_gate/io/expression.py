@@ -12,7 +12,7 @@ from mapqc_gate.io.formats import Format, identify, reading
 from mapqc_gate.io.matrices import open_matrices
 from mapqc_gate.io.opening import name_of, open_cells
 from mapqc_gate.io.tiles import read_tiles, shape_of
-from mapqc_gate.models.codes import explain as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.expression import Expression, Tile
 from mapqc_gate.models.findings import Finding, InvalidInput, all_quoted, counted, quoted, suggestion
 

@@ -9,7 +9,7 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from mapqc_gate.io.paths import cause
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
 _GZIP = b"\x1f\x8b"

@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.io import elements
+from mapqc_gate.io.cells import Labels, require_within
+from mapqc_gate.io.limits import MAX_LABELS
 from mapqc_gate.io.stores import open_store
 from mapqc_gate.io.tiles import shape_of
-from mapqc_gate.models.cell_data import Labels, require_within
-from mapqc_gate.models.limits import MAX_LABELS
 
 _SYMBOL_COLUMNS = ("feature_name", "gene_symbols", "gene_symbol", "gene_name", "gene_names", "symbol", "Symbol")
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.io.cells import Labels, Matrix
 from mapqc_gate.io.formats import reading
-from mapqc_gate.models.cell_data import Labels, Matrix
 from mapqc_gate.models.findings import quoted
 
 

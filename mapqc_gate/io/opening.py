@@ -7,15 +7,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from mapqc_gate.io.addresses import public
+from mapqc_gate.io.cells import CellData, require_room
 from mapqc_gate.io.formats import Format, identify, reading
 from mapqc_gate.io.memory import MemoryCells
 from mapqc_gate.io.paths import sha256_of, verify
 from mapqc_gate.io.stored import StoredCells
 from mapqc_gate.io.stores import files_in
-from mapqc_gate.models.cell_data import CellData, require_room
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
-from mapqc_gate.models.submission import Source
+from mapqc_gate.models.manifest import Source
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from mapqc_gate.models.cell_data import Labels, Matrix, blocks
+from mapqc_gate.io.cells import Labels, Matrix, blocks
 
 _COMPRESSED = {"compression": "gzip", "fletcher32": True}
 

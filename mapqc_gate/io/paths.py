@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path, PureWindowsPath
 
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
 POLICY_NAME = "mapqc-policy.yaml"

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import yaml
 
+from mapqc_gate.io.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
 from mapqc_gate.models.findings import encodable
-from mapqc_gate.models.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
 
 Place: TypeAlias = tuple[str | int, ...]
 _NOTHING = ("", "~", "null")

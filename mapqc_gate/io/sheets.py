@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from mapqc_gate.io import delimited
+from mapqc_gate.io.cells import Sheet, SheetRow, require_short_labels, require_within
 from mapqc_gate.io.formats import Format, identify, open_text, reading, wrong_format
-from mapqc_gate.models.cell_data import Sheet, SheetRow, require_short_labels, require_within
+from mapqc_gate.io.limits import MAX_LABELS, MAX_SHEET_BYTES
 from mapqc_gate.models.findings import all_quoted, quoted
-from mapqc_gate.models.limits import MAX_LABELS, MAX_SHEET_BYTES
-from mapqc_gate.models.submission import Columns
+from mapqc_gate.models.manifest import Columns
 
 _FIELDS = ("sample", "dataset", "condition", "donor")
 

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.io import elements
+from mapqc_gate.io.cells import Labels, Matrix
 from mapqc_gate.io.formats import reading, wrong_format
 from mapqc_gate.io.stores import open_store
-from mapqc_gate.models.cell_data import Labels, Matrix
 from mapqc_gate.models.findings import quoted
 
 

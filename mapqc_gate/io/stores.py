@@ -11,9 +11,9 @@ from typing import IO, Any
 
 from mapqc_gate.io.formats import Format, identify, reading, wrong_format
 from mapqc_gate.io.hdf5_file import HeapCheckedFile
-from mapqc_gate.models.codes import inputs as codes
+from mapqc_gate.io.limits import MAX_NESTING
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
-from mapqc_gate.models.limits import MAX_NESTING
 
 _GROUP_FILES = (".zgroup", "zarr.json")
 _ARRAY_FILES = (".zarray", "zarr.json")

@@ -12,11 +12,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mapqc_gate.io import delimited, text_tables
+from mapqc_gate.io.cells import Labels, Matrix, as_text, require_room
 from mapqc_gate.io.formats import Format, reading
-from mapqc_gate.models.cell_data import Labels, Matrix, as_text, require_room
+from mapqc_gate.io.limits import MAX_DIMENSIONS
 from mapqc_gate.models.findings import quoted
-from mapqc_gate.models.limits import MAX_DIMENSIONS
-from mapqc_gate.models.submission import Source
+from mapqc_gate.models.manifest import Source
 
 _NUMBERED = re.compile(r"([^\W\d].{0,200}?)[ ._-]?(\d{1,6})")
 _NAME_COLUMNS = ("cell", "cell_id", "cell_name", "barcode", "obs_names", "index", "_index", "__index_level_0__")

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from mapqc_gate.io import delimited
+from mapqc_gate.io.cells import require_room
 from mapqc_gate.io.formats import is_gzip, open_text
-from mapqc_gate.models.cell_data import require_room
+from mapqc_gate.io.limits import MAX_LINE_BYTES
 from mapqc_gate.models.findings import InvalidInput, quoted
-from mapqc_gate.models.limits import MAX_LINE_BYTES
 
 _NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "null", "none"])
 

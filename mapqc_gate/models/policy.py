@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from mapqc_gate.models.base import Model, Share
 from mapqc_gate.models.checks import CheckName
-from mapqc_gate.models.submission import Sha256, Source
+from mapqc_gate.models.manifest import Sha256, Source
 
 Metric = Literal["energy", "mean"]
 Opinion = Literal["batch-lisi", "donor-lisi", "kbet", "knn-correlation", "cluster-preservation"]

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from mapqc_gate.models.base import Model
+from mapqc_gate.models.manifest import Columns
 from mapqc_gate.models.policy import Limits, Scoring
-from mapqc_gate.models.submission import Columns
 
 
 class Input(Model):

@@ -3,9 +3,9 @@
 import json
 
 from mapqc_gate.models.base import Model
+from mapqc_gate.models.manifest import Submission
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
-from mapqc_gate.models.submission import Submission
 from mapqc_gate.resources import resource
 
 _MODELS: dict[str, type[Model]] = {"submission": Submission, "policy": Policy, "result": Record}

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from mapqc_gate.api.names import name_of
+from mapqc_gate.manifests import name_of
 from mapqc_gate.pytest_plugin.finding import is_collected
 from mapqc_gate.pytest_plugin.summary import Summary
 
 if TYPE_CHECKING:
-    from mapqc_gate.api.result import Result
     from mapqc_gate.pytest_plugin.submissions import Submissions
+    from mapqc_gate.result import Result
 
 MARKERS = {
     "mapqc": "a built-in check of a mapqc-gate submission",

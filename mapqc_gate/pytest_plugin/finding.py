@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mapqc_gate.api.names import is_manifest
+from mapqc_gate.manifests import is_manifest
 
 POLICY = "mapqc-policy.yaml"
 

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from mapqc_gate.api.names import folder_name, name_of, namesakes
-from mapqc_gate.api.outputs import files_read, require_apart
-from mapqc_gate.api.result import Result
-from mapqc_gate.api.submissions import check_submission, policy_or_defaults
+from mapqc_gate.batch import check_submission, policy_or_defaults
 from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
+from mapqc_gate.manifests import folder_name, name_of, namesakes
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Verdict
+from mapqc_gate.outputs import files_read, require_apart
 from mapqc_gate.pytest_plugin import finding
 from mapqc_gate.pytest_plugin.sharing import compute_once
 from mapqc_gate.pytest_plugin.summary import Row, out_folder
 from mapqc_gate.report import folder as files
 from mapqc_gate.report import text
+from mapqc_gate.result import Result
 from mapqc_gate.testing import blocking, headline, reasons
 
 _PLUGIN = "mapqc-submissions"

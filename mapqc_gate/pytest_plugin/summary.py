@@ -35,10 +35,10 @@ class Summary:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self.out or not self.rows:
             return
-        from mapqc_gate.api.result import ReportError, Result, save_index
         from mapqc_gate.io.atomic import locked
         from mapqc_gate.io.ownership import NotOurs
         from mapqc_gate.report.folder import results_below
+        from mapqc_gate.result import ReportError, Result, save_index
 
         # A lone result needs an index too where earlier ones lie beside it, to tell it from those.
         if len(results_below(self.out)) > 1:

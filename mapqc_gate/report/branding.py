@@ -5,7 +5,7 @@ from base64 import b64encode
 from pathlib import Path
 
 from mapqc_gate.models.branding import Branding
-from mapqc_gate.models.codes.report import BRANDING_UNUSABLE
+from mapqc_gate.models.codes import BRANDING_UNUSABLE
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Consortium
 

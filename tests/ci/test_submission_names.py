@@ -1,7 +1,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mapqc_gate.api.names import as_folder_name, folder_name
+from mapqc_gate.manifests import as_folder_name, folder_name
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="/"), max_size=120), st.booleans())

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mapqc_gate
+from mapqc_gate.calibration import CEILING, FLOOR, control_limit
 from mapqc_gate.cli import main
 from mapqc_gate.io.documents import read_policy
-from mapqc_gate.rules.calibration import CEILING, FLOOR, control_limit
 from mapqc_gate.simulate import COLUMNS
 
 KEYS = {"embedding": "X_emb", "sample": "sample", "dataset": "dataset"}

@@ -6,10 +6,10 @@ import anndata
 import pytest
 import yaml
 
-from mapqc_gate.api import checking
-from mapqc_gate.api.result import Result
+from mapqc_gate import api as checking
 from mapqc_gate.cli import main
 from mapqc_gate.report import ReportError
+from mapqc_gate.result import Result
 
 POLICY = ["--policy", "mapqc-policy.yaml"]
 FLAGS = ["--embedding=X_emb", "--sample=sample", "--dataset=dataset", "--condition=condition", "--control=healthy"]

@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from mapqc_gate.api import demo
+from mapqc_gate import demo
 from mapqc_gate.cli import main
 from mapqc_gate.models.result import Verdict
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.simulate import COLUMNS, Scenario
 
 JOINT = COLUMNS | {"donor": "donor"}

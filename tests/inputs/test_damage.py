@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from input_cases import JOINT, as_table, assert_clean, codes, document, mapping, source, written
 
 from mapqc_gate import check, pack
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error::pytest.PytestUnraisableExceptionWarning")
 FLAGS = [word for key, value in JOINT.items() for word in (f"--{key.replace('_', '-')}", "".join(value))]
@@ -141,6 +141,6 @@ def test_a_killed_pack_leaves_no_half_file(files, tmp_path):
 def test_a_killed_check_leaves_no_stale_result(files, tmp_path):
     check(files / "a.h5ad").save(tmp_path)
     assert (tmp_path / "result.json").exists()
-    killed_in("mapqc_gate.api.inputs.read_mapping", "check", files / "a.h5ad", "--out", tmp_path, *FLAGS)
+    killed_in("mapqc_gate.inputs.prepare.read_mapping", "check", files / "a.h5ad", "--out", tmp_path, *FLAGS)
     assert not (tmp_path / "result.json").exists()
     assert not (tmp_path / "report.html").exists()

@@ -11,9 +11,9 @@ import zarr
 from input_cases import JOINT, assert_clean, codes, mapping, text, written
 from scipy import sparse
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
+from mapqc_gate.io.cells import as_text
 from mapqc_gate.io.opening import open_cells
-from mapqc_gate.models.cell_data import as_text
 
 OTHER_WRITERS = [
     "anndata/v0.7.0_adata.h5ad",

@@ -3,7 +3,7 @@
 import pytest
 from input_cases import codes, text
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io.documents import parse_policy, read_manifest
 from mapqc_gate.models.findings import InvalidInput
 

@@ -11,7 +11,7 @@ import pytest
 import trustme
 from input_cases import APART, JOINT, assert_clean, codes, document, mapping, sides, source, written
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io import download
 from mapqc_gate.io.addresses import require_allowed
 from mapqc_gate.io.download import DownloadError, fetch

@@ -1,16 +1,16 @@
 import re
 from pathlib import Path
 
-from mapqc_gate.models.codes import table
+from mapqc_gate.models import codes as table
+from mapqc_gate.models.manifest import Columns, Submission
 from mapqc_gate.models.policy import Consortium, Limits, Policy, Scoring, Waiver
-from mapqc_gate.models.submission import Columns, Submission
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_the_table_of_codes_is_current():
     written = (DOCS / "findings.md").read_text(encoding="utf-8")
-    assert written == table.markdown(), "Run: python -m mapqc_gate.models.codes.table > docs/findings.md"
+    assert written == table.markdown(), "Run: python -m mapqc_gate.models.codes > docs/findings.md"
 
 
 def test_each_code_has_one_meaning():

@@ -11,12 +11,12 @@ import pytest
 import zarr
 from input_cases import JOINT, as_table, assert_clean, codes, document, is_query, mapping, source, text, written
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs import pair
+from mapqc_gate.inputs.prepare import prepare
+from mapqc_gate.io import cells as cell_data
 from mapqc_gate.io import sheets
 from mapqc_gate.io.stores import open_store
-from mapqc_gate.models import cell_data
 from mapqc_gate.models.findings import InvalidInput
-from mapqc_gate.validation import pair
 
 
 @pytest.fixture

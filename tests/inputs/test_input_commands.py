@@ -7,8 +7,8 @@ import yaml
 from input_cases import APART, JOINT, as_table, assert_clean, document, is_query, mapping, sides, source, written
 
 import mapqc_gate
-from mapqc_gate.api.inputs import prepare
 from mapqc_gate.cli import main
+from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io.documents import read_manifest
 from mapqc_gate.io.paths import sha256_of
 

@@ -24,10 +24,10 @@ from input_cases import (
 )
 
 from mapqc_gate import Policy
-from mapqc_gate.api.inputs import load_reference, prepare, prepare_for_scoring, submission_name
+from mapqc_gate.inputs.groups import FIELDS, group_cells
+from mapqc_gate.inputs.prepare import load_reference, prepare, prepare_for_scoring, submission_name
+from mapqc_gate.io.cells import Labels
 from mapqc_gate.io.paths import sha256_of
-from mapqc_gate.models.cell_data import Labels
-from mapqc_gate.validation.groups import FIELDS, group_cells
 
 METHOD = {"exclude_same_dataset": True, "min_reference_samples": 3}
 
@@ -326,7 +326,7 @@ def test_scoring_needs_no_condition_and_copies_nothing():
 def test_an_h5ad_is_read_without_the_slow_imports(tmp_path):
     path = written(mapping(), tmp_path / "a.h5ad")
     code = (
-        f"import sys; from mapqc_gate.api.inputs import prepare; assert prepare({str(path)!r}, **{JOINT}).mapping\n"
+        f"import sys; from mapqc_gate.inputs.prepare import prepare; assert prepare({str(path)!r}, **{JOINT}).mapping\n"
         "print(sorted({'anndata', 'scipy', 'yaml', 'zarr'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -6,7 +6,7 @@ import anndata
 import numpy as np
 from input_cases import codes
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
 
 STORED = Path(__file__).parents[1] / "stored" / "v1" / "inputs"
 

@@ -20,7 +20,7 @@ from input_cases import (
     written,
 )
 
-from mapqc_gate.api.inputs import prepare
+from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io.paths import sha256_of
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from mapqc_gate.api.result import Result
 from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS, Check, CheckName
 from mapqc_gate.models.evidence import CaseLabel, CaseTest, Contrast, ControlTest, Dataset, Group, Sample
 from mapqc_gate.models.findings import Finding
+from mapqc_gate.models.manifest import Columns
 from mapqc_gate.models.provenance import Input, Provenance
 from mapqc_gate.models.result import Record
-from mapqc_gate.models.submission import Columns
 from mapqc_gate.models.tables import Tables
+from mapqc_gate.result import Result
 
 HOSTILE = '=1+1 <script>alert(1)</script><img src="https://example.org/x"> $x$ [a](b) @name #1 {{7*7}} [red]|`&amp;'
 LONG = "肺胞マクロファージ Альвеолярный макрофаг κύτταρο CD4+ tissue-resident خلية "

@@ -5,10 +5,10 @@ import shutil
 import made_up
 import pytest
 
-from mapqc_gate.api.result import ReportError, Result, save_index
 from mapqc_gate.cli import main
 from mapqc_gate.models.policy import Limits, Policy
 from mapqc_gate.report import comparison
+from mapqc_gate.result import ReportError, Result, save_index
 
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1"/></svg>'
 

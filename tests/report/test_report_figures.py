@@ -15,9 +15,9 @@ from PIL import Image
 
 import mapqc_gate
 from mapqc_gate import plot, simulate
-from mapqc_gate.api.result import Result
 from mapqc_gate.report.figures import cell_types, embedding, heat, layout, neighborhoods
 from mapqc_gate.report.figures.catalog import FIGURES
+from mapqc_gate.result import Result
 
 
 def picture(address):

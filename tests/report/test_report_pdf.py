@@ -6,10 +6,10 @@ import made_up
 import pytest
 
 from mapqc_gate import plot
-from mapqc_gate.api.result import ReportError, Result
 from mapqc_gate.cli import main
 from mapqc_gate.models.checks import Check, CheckName
 from mapqc_gate.report import pdf
+from mapqc_gate.result import ReportError, Result
 
 
 @pytest.fixture

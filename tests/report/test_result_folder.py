@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import mapqc_gate
 from mapqc_gate import simulate
-from mapqc_gate.api.result import FolderError, Result, save_index
 from mapqc_gate.report import tables
 from mapqc_gate.report.folder import clear
+from mapqc_gate.result import FolderError, Result, save_index
 
 FILES = {"result.json", "report.html", "summary.md", "mapqc_gate_mqc.json"}
 FILES |= {"cells.csv.gz", "neighborhoods.csv.gz", "z_scores.csv.gz", "map.csv.gz"}

@@ -1,1 +1,0 @@
-"""Read, validate, score, judge: the steps put together."""

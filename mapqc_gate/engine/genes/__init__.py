@@ -1,1 +1,0 @@
-"""What sets distant cells apart in expression, from passes over its tiles."""

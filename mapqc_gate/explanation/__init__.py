@@ -1,0 +1,4 @@
+"""The genes behind distant cells, and second opinions.
+
+Not named `explain`, since importing a package of that name would hide the function `mapqc_gate.explain`.
+"""

@@ -1,0 +1,103 @@
+"""A verdict, with the genes behind its distant cells and the second opinions."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from mapqc_gate.api import judge
+from mapqc_gate.explanation import opinions
+from mapqc_gate.explanation.expression import query_expression
+from mapqc_gate.explanation.genes import compare_genes, symbol_findings
+from mapqc_gate.explanation.opinion_checks import summary
+from mapqc_gate.explanation.readings import doubts
+from mapqc_gate.inputs.prepare import Data, Flags, Location, Prepared, prepare
+from mapqc_gate.inputs.request import as_place
+from mapqc_gate.io.paths import shown
+from mapqc_gate.models.evidence import GroupStatus
+from mapqc_gate.models.explanation import Comparison, Explanation
+from mapqc_gate.models.findings import Finding
+from mapqc_gate.models.policy import Policy
+from mapqc_gate.models.provenance import Provenance
+from mapqc_gate.result import Result, protect_inputs
+from mapqc_gate.verdict.rounds import Progress
+
+_COMPARED = (GroupStatus.CASE_SPECIFIC, GroupStatus.SET_ASIDE)
+
+
+def explain(
+    data: Data,
+    *,
+    reference: Data | None = None,
+    policy: Policy | Location | None = None,
+    expression: Data | None = None,
+    layer: str | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+    **flags: Unpack[Flags],
+) -> Result:
+    """`check`, with `explanation` filled in and a column in `cells` for each second opinion.
+
+    `expression` is an AnnData or a file whose cells are matched by name; by default, the query's own data. `layer` is
+    `X`, `raw` or a layer's name; by default, the first of `raw`, `counts` and `X` that can be used.
+    """
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be 1 or more, not {threads}")
+    prepared = prepare(data, reference=reference, policy=policy, seed=seed, **flags)
+    result = judge_and_explain(prepared, expression=expression, layer=layer, threads=threads, progress=progress)
+    return protect_inputs(result, [data, reference, expression, flags.get("sample_sheet")], policy)
+
+
+def judge_and_explain(
+    prepared: Prepared,
+    *,
+    expression: Data | None = None,
+    layer: str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    other = None if expression is None else as_place(expression, "expression")
+    prepared = replace(prepared, provenance=_with_command(prepared.provenance, other, layer))
+    mapping = prepared.mapping
+    if mapping is None:
+        return judge(prepared)
+    found = query_expression(prepared, other, layer)
+    measured = opinions.measure(mapping, opinions.OPINIONS, found, threads)
+    limited = opinions.checks(measured, mapping.query, prepared.policy)
+    result = judge(prepared, threads=threads, progress=progress, extra_checks=limited)
+
+    donor, replicates = opinions.donors(mapping.query)
+    groups = [group for status in _COMPARED for group in result.groups if group.status is status]
+    comparisons: tuple[Comparison, ...] = ()
+    if isinstance(found, Finding):
+        findings, note = [found], f"No genes were compared. {found.message}"
+    elif not groups:
+        findings, note = [], "No genes were compared, since no cell type is case-specific or set aside."
+    else:
+        scale = "already log-normalised" if found.counts is None else "scaled to 10,000 counts a cell and logged"
+        findings, note = symbol_findings(found), f"{len(found.genes):,} genes from {found.source}, {scale}."
+        comparisons = compare_genes(found, result.cells, donor, groups, replicates)
+        findings += doubts(comparisons)
+
+    explanation = Explanation(
+        genes_note=note,
+        comparisons=comparisons,
+        replicates=replicates,
+        opinions=tuple(summary(opinion, result.cells) for opinion in measured),
+    )
+    columns = {one.name.replace("-", "_"): one.values for one in measured if one.values is not None}
+    record = result.record.model_copy(update={"explanation": explanation, "findings": (*result.findings, *findings)})
+    tables = replace(result.tables, cells=result.cells.assign(**columns))
+    return Result.of(record, tables, prepared.policy, prepared.policy_folder)
+
+
+def _with_command(provenance: Provenance, expression: object, layer: str | None) -> Provenance:
+    if provenance.command is None or not isinstance(expression, Path | None):
+        return provenance.model_copy(update={"command": None})
+    options = {"expression": expression and shown(expression, Path.cwd()), "layer": layer}
+    words = ["mapqc-gate", "explain", *shlex.split(provenance.command)[2:]]
+    words += [f"--{flag}={value}" for flag, value in options.items() if value is not None]
+    return provenance.model_copy(update={"command": shlex.join(words)})

@@ -1,0 +1,136 @@
+"""The second opinions of a mapping, and the checks that a policy makes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, evenly
+from mapqc_gate.engine.parallel import one_blas_thread
+from mapqc_gate.explanation.expression import query_expression
+from mapqc_gate.explanation.opinion_checks import PRESERVATION, Measured, check
+from mapqc_gate.explanation.spaces import DONOR_K, Spaces
+from mapqc_gate.mapping import Cells, MappedQuery
+from mapqc_gate.models.checks import Check
+from mapqc_gate.models.explanation import Replicates
+from mapqc_gate.models.expression import Expression
+from mapqc_gate.models.findings import Finding, Severity
+from mapqc_gate.models.policy import Opinion, Policy
+
+if TYPE_CHECKING:
+    from mapqc_gate.inputs.prepare import Prepared
+
+OPINIONS: tuple[Opinion, ...] = get_args(Opinion)
+_NAME_BEFORE = (
+    "Name the query's own embedding from before the mapping, such as X_pca, with --embedding-before "
+    "(`embedding_before` in a manifest), or keep its counts in the data file."
+)
+
+
+def limited_checks(prepared: Prepared, threads: int | None = None) -> list[Check]:
+    """A check for each opinion that the policy limits. No other is computed."""
+    mapping, limited = prepared.mapping, prepared.policy.second_opinions
+    if mapping is None or not limited:
+        return []
+    needed = mapping.before is None and any(name in limited for name in PRESERVATION)
+    expression = query_expression(prepared) if needed else None
+    return checks(measure(mapping, limited, expression, threads), mapping.query, prepared.policy)
+
+
+def checks(opinions: list[Measured], query: Cells, policy: Policy) -> list[Check]:
+    control, limits = query.samples["control"].to_numpy(bool)[query.sample], policy.second_opinions
+    return [check(opinion, control, limits[opinion.name]) for opinion in opinions if opinion.name in limits]
+
+
+def measure(
+    mapping: MappedQuery,
+    names: Collection[Opinion],
+    expression: Expression | Finding | None,
+    threads: int | None = None,
+) -> list[Measured]:
+    """The named opinions, in the order they are shown. `expression` may be the finding that says why there is none."""
+    if len(mapping.query) < DONOR_K:
+        note, fix = f"The query has fewer than {DONOR_K} cells.", "Submit more cells."
+        return [Measured(name, None, note, fix) for name in OPINIONS if name in names]
+    donor, replicates = donors(mapping.query)
+    spaces = Spaces(mapping.reference.embedding, mapping.query.embedding, donor, threads)
+    found = []
+    if "batch-lisi" in names or "kbet" in names:
+        found += _batch_mixing(spaces)
+    if "donor-lisi" in names:
+        found.append(_donor_mixing(spaces, replicates))
+    if any(name in names for name in PRESERVATION):
+        found += _preservation(spaces, mapping, names, expression)
+    return sorted((one for one in found if one.name in names), key=lambda one: OPINIONS.index(one.name))
+
+
+def donors(query: Cells) -> tuple[Ints, Replicates]:
+    """A code for each cell's donor, and the word for them. A sample without a donor stands for one."""
+    samples = query.samples
+    known = samples["donor"].notna()
+    keys = pd.MultiIndex.from_arrays([samples["dataset"], known, samples["donor"].where(known, samples["name"])])
+    return keys.factorize()[0][query.sample], "donors" if known.any() else "samples"
+
+
+def _batch_mixing(spaces: Spaces) -> list[Measured]:
+    lisi, kbet = spaces.batch_mixing
+    sizes = np.array([len(spaces.reference), len(spaces.query)])
+    share = f"The query is {sizes[1] / sizes.sum():.1%} of all cells"
+    return [
+        Measured("batch-lisi", lisi, f"{share}, so even mixing would give about {_even_lisi(sizes):.2f}."),
+        Measured("kbet", kbet, f"{share}. A p-value below 0.05 means another share among a cell's neighbors."),
+    ]
+
+
+def _donor_mixing(spaces: Spaces, replicates: str) -> Measured:
+    sizes = np.bincount(spaces.donor)
+    if len(sizes) < 2:
+        return Measured("donor-lisi", None, "The query has one donor.", "Submit samples from two or more donors.")
+    stand_in = ", which stand in for donors" if replicates == "samples" else ""
+    return Measured("donor-lisi", spaces.donor_lisi, f"It has {len(sizes)} {replicates}{stand_in}.")
+
+
+def _even_lisi(sizes: NDArray[np.int_]) -> float:
+    return float(1 / np.square(sizes / sizes.sum()).sum() - 1)
+
+
+def _preservation(
+    spaces: Spaces, mapping: MappedQuery, names: Collection[Opinion], expression: Expression | Finding | None
+) -> Iterator[Measured]:
+    before: Floats | None = mapping.before
+    against, problem = "Against the query's embedding from before the mapping.", None
+    if before is not None:
+        if np.array_equal(before, spaces.query):  # it would score perfectly, whatever the mapping did
+            problem = "The embedding named as from before the mapping is the mapped embedding itself."
+    elif isinstance(expression, Expression):
+        before, against = _components(expression, mapping.query), "Against a PCA of the query's expression."
+    else:
+        problem = "It needs an embedding from before the mapping, or expression."
+        if expression and expression.severity is not Severity.INFO:
+            problem += f" {expression.message}"
+    if before is None or problem:
+        yield from (Measured(name, None, str(problem), _NAME_BEFORE) for name in PRESERVATION)
+        return
+
+    correlation, nearest = spaces.earlier(before, correlate="knn-correlation" in names)
+    yield Measured("knn-correlation", correlation, against)
+    if "cluster-preservation" in names:
+        clusters = spaces.clusters(before)
+        if clusters.max() > 0:
+            values = spaces.cluster_preservation(clusters, nearest)
+            yield Measured("cluster-preservation", values, f"{against} It has {clusters.max() + 1} clusters there.")
+        else:  # one cluster is kept by any mapping
+            fix = "Limit knn-correlation in its place, or name an earlier embedding in which cell types differ."
+            yield Measured("cluster-preservation", None, "Before the mapping the query is one cluster.", fix)
+
+
+def _components(expression: Expression, query: Cells) -> Floats:
+    from mapqc_gate.explanation.components import FITTED_CELLS, principal_components
+
+    fitted = canonical_order(query.embedding, query.sample)[evenly(len(query), FITTED_CELLS)]
+    with one_blas_thread():  # rounding would otherwise depend on the number of cores
+        return principal_components(expression, fitted)

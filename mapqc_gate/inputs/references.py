@@ -1,0 +1,85 @@
+"""Loads a separate reference, once for any number of submissions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from threading import Lock
+
+from mapqc_gate.inputs import pair, roles
+from mapqc_gate.inputs.reference import read_reference
+from mapqc_gate.inputs.request import Origin
+from mapqc_gate.inputs.selection import Needs, Selection, select
+from mapqc_gate.inputs.side import Side
+from mapqc_gate.io.cells import Rows, Sheet
+from mapqc_gate.io.opening import obtain, open_cells, stamp
+from mapqc_gate.models import codes
+from mapqc_gate.models.checks import CheckName
+from mapqc_gate.models.findings import Finding, Findings, InvalidInput
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    side: Side | None
+    findings: tuple[Finding, ...]
+    embedding: str | None = None
+    dimensions: int | None = None
+    fields: frozenset[str] = frozenset()
+    """Those that it has a column for."""
+
+
+_latest: dict[object, Loaded] = {}
+_lock = Lock()
+
+
+def load(origin: Origin, needs: Needs, query_samples: frozenset[str] = frozenset()) -> Loaded:
+    """The latest file is remembered, with its settings. An AnnData is not, since its owner may change it."""
+    state = stamp(origin.where, origin.source.embedding)
+    if state is None:
+        return _load(origin, needs, query_samples)
+    key = (state, origin.source, origin.optional, needs, origin.sheet and (stamp(origin.sheet, None), query_samples))
+    with _lock:
+        if key not in _latest:
+            _latest.clear()
+            _latest[key] = _load(origin, needs, query_samples)
+        return _latest[key]
+
+
+def read_sheet(origin: Origin) -> Sheet | None:
+    if origin.sheet is None:
+        return None
+    from mapqc_gate.io import sheets
+
+    return sheets.read_sheet(origin.sheet, origin.source.columns)
+
+
+def from_rows(selection: Selection, rows: Rows, needs: Needs, query_samples: frozenset[str]) -> Loaded:
+    findings, side = Findings(), None
+    with findings.gathering():
+        side = read_reference(selection, rows, needs, findings, query_samples)
+        if side is not None and needs.verdict:
+            pair.check_piles(side, "reference", findings)
+    fields = frozenset(field for field, _ in selection.source.columns if selection.has(field))
+    width = selection.matrix.shape[1] if selection.matrix else None
+    return Loaded(side, _of_reference(findings), selection.embedding, width, fields)
+
+
+def _load(origin: Origin, needs: Needs, query_samples: frozenset[str]) -> Loaded:
+    findings, loaded = Findings(), Loaded(None, ())
+    with findings.gathering(), open_cells(obtain(origin.where, origin.source.sha256), origin.source) as data:
+        required = needs.fields(query=False)
+        optional = [*origin.optional, *["dataset"] * (bool(origin.optional) and "dataset" not in required)]
+        selection = select(data, origin.source, read_sheet(origin), findings, required=required, optional=optional)
+        rows: Rows | None = slice(0, data.cells)
+        if "role" in selection.labels:
+            rows = roles.split(selection, findings, need_query=False).reference
+        if rows is None:
+            raise InvalidInput(codes.REFERENCE_MISSING("All its cells have the query label.", "Give the reference."))
+        loaded = from_rows(selection, rows, needs, query_samples)
+    # The reference is not the manifest's, so no key of the manifest is at fault.
+    own = [found.model_copy(update={"message": f"Reference: {found.message}"}) for found in _of_reference(findings)]
+    unkeyed = tuple(found.model_copy(update={"key": None}) for found in (*own, *loaded.findings))
+    return Loaded(loaded.side, unkeyed, loaded.embedding, loaded.dimensions, loaded.fields)
+
+
+def _of_reference(findings: Findings) -> tuple[Finding, ...]:
+    return tuple(found.model_copy(update={"check": CheckName.REFERENCE}) for found in findings)

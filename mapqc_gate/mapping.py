@@ -1,0 +1,40 @@
+"""A validated mapping in memory: what validation hands to scoring."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """The reference or the query. Its arrays may be views of the caller's data, so nothing writes to them."""
+
+    embedding: NDArray[np.float32]
+    """Finite and C-contiguous, a row a cell."""
+    sample: NDArray[np.int32]
+    """Each cell's row in `samples`."""
+    samples: pd.DataFrame
+    """A row for each sample with cells, sorted by dataset and name.
+
+    Text columns `name`, `dataset`, `donor` and `condition` (the last two None where not given), and boolean `control`.
+    """
+    cell_type: pd.Categorical | None = None
+    """Sorted text categories, all in use. Missing where a cell has no label; None if no cell has one."""
+    umap: NDArray[np.float32] | None = None
+    """Two columns, for plots; only where one layout holds both sides."""
+
+    def __len__(self) -> int:
+        return len(self.sample)
+
+
+@dataclass(frozen=True, eq=False)
+class MappedQuery:
+    reference: Cells
+    query: Cells
+    """Every query cell, in the input's row order."""
+    names: pd.Index
+    """The query cells' names, which may repeat."""
+    before: NDArray[np.float32] | None = None
+    """The query's embedding from before the mapping, where one was named."""

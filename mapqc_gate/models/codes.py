@@ -1,0 +1,179 @@
+"""Every finding code. `python -m mapqc_gate.models.codes > docs/findings.md` writes their table."""
+
+from mapqc_gate.models.checks import CheckName
+from mapqc_gate.models.findings import Code, Severity
+
+_ERROR, _WARNING, _INFO = Severity.ERROR, Severity.WARNING, Severity.INFO
+_SCHEMA, _DATA, _REFERENCE = CheckName.SCHEMA, CheckName.DATA, CheckName.REFERENCE
+_CONTROLS = CheckName.CONTROLS_PRESENT
+
+DOCUMENT_UNREADABLE = Code(
+    "document-unreadable", _ERROR, _SCHEMA, "The manifest or policy is missing, too large, or not plain YAML."
+)
+KEY_DUPLICATE = Code("key-duplicate", _ERROR, _SCHEMA, "A key is given twice.")
+KEY_UNKNOWN = Code("key-unknown", _ERROR, _SCHEMA, "A key is misspelt, or belongs somewhere else.")
+KEY_MISSING = Code("key-missing", _ERROR, _SCHEMA, "A required key is absent or empty.")
+VALUE_INVALID = Code("value-invalid", _ERROR, _SCHEMA, "A key's value has the wrong type or is out of range.")
+PATH_OUTSIDE = Code("path-outside", _ERROR, _SCHEMA, "A manifest's path leads out of its repository.")
+ADDRESS_REFUSED = Code(
+    "address-refused", _ERROR, _SCHEMA, "An address or redirect is not https, lacks a checksum or has an unlisted host."
+)
+
+FILE_MISSING = Code("file-missing", _ERROR, _DATA, "Nothing is at the path or address.")
+FILE_FORMAT = Code("file-format", _ERROR, _DATA, "The file is something else, such as a Git LFS pointer or an `.rds`.")
+FILE_DAMAGED = Code("file-damaged", _ERROR, _DATA, "The file is cut short, or a part that is needed cannot be read.")
+FILE_UNSAFE = Code("file-unsafe", _ERROR, _DATA, "The file links to other files, or holds pickled objects.")
+CHECKSUM_MISMATCH = Code("checksum-mismatch", _ERROR, _DATA, "The data is not the file that `sha256` pins.")
+TOO_LARGE = Code("too-large", _ERROR, _DATA, "The input is past one of the stated limits.")
+TABLE_MALFORMED = Code("table-malformed", _ERROR, _DATA, "A table's header, rows or numbers cannot be read.")
+SHEET_CONFLICT = Code("sheet-conflict", _ERROR, _DATA, "The sample sheet is ambiguous, or contradicts the data.")
+NO_CELLS = Code("no-cells", _ERROR, _DATA, "The data has no cells.")
+COLUMN_UNNAMED = Code("column-unnamed", _ERROR, _DATA, "No column is named for the sample, dataset or condition.")
+COLUMN_MISSING = Code("column-missing", _ERROR, _DATA, "A named column is not in the data.")
+LABELS_MISSING = Code("labels-missing", _ERROR, _DATA, "Cells lack a sample, dataset, condition or role.")
+QUERY_NOT_FOUND = Code("query-not-found", _ERROR, _DATA, "No cell has the query label in the role column.")
+SAMPLE_MIXED = Code("sample-mixed", _ERROR, _DATA, "One sample holds cells of different conditions.")
+SAMPLE_POOLED = Code("sample-pooled", _WARNING, _DATA, "One sample holds cells of several donors.")
+EMBEDDING_MISSING = Code("embedding-missing", _ERROR, _DATA, "The named embedding is not in the data, or none is.")
+EMBEDDING_AMBIGUOUS = Code("embedding-ambiguous", _ERROR, _DATA, "Several embeddings could be meant; none is named.")
+EMBEDDING_CHOSEN = Code("embedding-chosen", _INFO, _DATA, "No embedding is named, so the only candidate is used.")
+EMBEDDING_UNSUITABLE = Code(
+    "embedding-unsuitable", _ERROR, _DATA, "The embedding is a UMAP or t-SNE, a gene matrix, constant, or not numbers."
+)
+COORDINATES_DAMAGED = Code(
+    "coordinates-damaged", _ERROR, _DATA, "Coordinates are missing, infinite, huge, all zero, or piled on one point."
+)
+DIMENSIONS_DIFFER = Code("dimensions-differ", _ERROR, _DATA, "The query's and the reference's dimensions differ.")
+CELLS_COPIED = Code("cells-copied", _ERROR, _DATA, "Query cells are exact copies of reference cells.")
+CELLS_COINCIDE = Code("cells-coincide", _WARNING, _DATA, "Under 1% of each query sample equals reference cells.")
+
+REFERENCE_MISSING = Code("reference-missing", _ERROR, _REFERENCE, "No reference is given.")
+REFERENCE_TOO_SMALL = Code(
+    "reference-too-small", _ERROR, _REFERENCE, "The reference has too few samples or datasets for a baseline."
+)
+REFERENCE_OTHER_SPACE = Code(
+    "reference-other-space", _ERROR, _REFERENCE, "A joint file's reference cells lie in another embedding space."
+)
+REFERENCE_CELLS_LEFT_OUT = Code(
+    "reference-cells-left-out", _WARNING, _REFERENCE, "A few reference cells lack coordinates, a sample or a dataset."
+)
+REFERENCE_CASES_LEFT_OUT = Code(
+    "reference-cases-left-out", _WARNING, _REFERENCE, "Reference cells have a condition that is not a control label."
+)
+REFERENCE_ROLES = Code("reference-roles", _WARNING, _REFERENCE, "Several role labels count as the reference.")
+REFERENCE_UNPINNED = Code(
+    "reference-unpinned",
+    _WARNING,
+    _REFERENCE,
+    "The policy pins no reference, so a joint file named with flags supplies it.",
+)
+REFERENCE_REPLACED = Code(
+    "reference-replaced", _INFO, _REFERENCE, "A joint file's reference cells give way to the separate reference."
+)
+DATASET_SHARED = Code("dataset-shared", _WARNING, _REFERENCE, "A dataset of the query is also in the reference.")
+
+CONTROLS_MISSING = Code("controls-missing", _ERROR, _CONTROLS, "No query cell has a control label.")
+CONTROL_LABEL_UNUSED = Code("control-label-unused", _WARNING, _CONTROLS, "One of the control labels matches no cell.")
+
+
+SMALL_CONTROL = Code(
+    "small-control-sample", _INFO, CheckName.COVERAGE, "A control sample is too small to need scoring."
+)
+CROWDED = Code(
+    "crowded-reference",
+    _INFO,
+    CheckName.COVERAGE,
+    "The query outnumbers the reference, so some cells were judged in wider neighborhoods.",
+)
+STRANDED = Code("stranded-controls", _WARNING, CheckName.CONTROL_TEST, "Control cells have no reference near them.")
+SET_ASIDE = Code("cell-type-set-aside", _WARNING, CheckName.CONTROL_TEST, "The controls of a cell type do not mix.")
+DISTANT_SAMPLE = Code(
+    "distant-control-sample", _WARNING, CheckName.CONTROL_SAMPLES, "Most cells of a control sample are distant."
+)
+NO_OWN_CONTROLS = Code(
+    "dataset-without-controls",
+    _WARNING,
+    CheckName.CONTROL_SAMPLES,
+    "A dataset of the query has no controls of its own.",
+)
+NOT_RETAINED = Code(
+    "case-not-retained", _WARNING, CheckName.CASE_TEST, "One case label shows no difference, though another does."
+)
+UNREPLICATED = Code("case-unreplicated", _WARNING, CheckName.CASE_TEST, "A case label has one sample or one donor.")
+EVERYWHERE = Code(
+    "case-differs-everywhere",
+    _WARNING,
+    CheckName.CASE_TEST,
+    "The cases differ in every cell type, as they also would after separate handling.",
+)
+UNTESTED = Code(
+    "lost-biology-untested", _WARNING, CheckName.STRUCTURE, "Nothing in the query could show a loss of biology."
+)
+UNUSED_WAIVER = Code("waiver-unused", _INFO, CheckName.SCHEMA, "A waiver for this submission had no effect.")
+
+
+EXPRESSION_ABSENT = Code(
+    "expression-absent", Severity.INFO, CheckName.DATA, "`explain` found no expression, so it compared no genes."
+)
+EXPRESSION_UNREADABLE = Code(
+    "expression-unreadable", Severity.WARNING, CheckName.DATA, "The expression file or layer is missing or damaged."
+)
+EXPRESSION_UNMATCHED = Code(
+    "expression-unmatched",
+    Severity.WARNING,
+    CheckName.DATA,
+    "The expression file's cell names do not match the query's, one to one.",
+)
+EXPRESSION_VALUES = Code(
+    "expression-values", Severity.WARNING, CheckName.DATA, "The expression is neither counts nor log-normalised."
+)
+GENE_SYMBOLS_ABSENT = Code(
+    "gene-symbols-absent",
+    Severity.WARNING,
+    CheckName.DATA,
+    "No gene has a familiar symbol, so the signs of an artifact that go by name could not be looked for.",
+)
+ARTIFACT_SUSPECTED = Code(
+    "artifact-suspected",
+    Severity.WARNING,
+    CheckName.CASE_TEST,
+    "The distant cells of a case-specific cell type are of poor quality, or many of their genes may be artifacts.",
+)
+
+
+BRANDING_UNUSABLE = Code(
+    "branding-unusable", Severity.WARNING, CheckName.SCHEMA, "The consortium's logo or templates could not be read."
+)
+
+
+NAME_SHARED = Code("name-shared", Severity.ERROR, CheckName.SCHEMA, "Two manifests under one policy have one name.")
+
+
+_INTRODUCTION = """\
+# Finding codes
+
+<!-- Generated by `python -m mapqc_gate.models.codes > docs/findings.md`. -->
+
+Each finding has a stable `code`, a `severity`, a `message` and a `fix`. An `error` in the manifest, the policy or the
+data makes the verdict `invalid`. A `warning` or an `info` does not change the verdict. The codes under "Query data"
+are also used for the reference's data, and then belong to the `reference` check.
+"""
+
+
+def all_codes() -> list[Code]:
+    return [value for value in globals().values() if isinstance(value, Code)]
+
+
+def markdown() -> str:
+    ordered = sorted(all_codes(), key=lambda code: (list(Severity).index(code.severity), code.code))
+    sections = [_INTRODUCTION]
+    for check in CheckName:
+        if rows := [
+            f"| `{code.code}` | {code.severity} | {code.meaning} |\n" for code in ordered if code.check is check
+        ]:
+            sections.append(f"## {check.label}\n\n| Code | Severity | Meaning |\n|---|---|---|\n{''.join(rows)}")
+    return "\n".join(sections)
+
+
+if __name__ == "__main__":
+    print(markdown(), end="")

@@ -1,1 +1,0 @@
-"""Pure functions from scores and a policy to a verdict."""

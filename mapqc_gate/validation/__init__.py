@@ -1,1 +1,0 @@
-"""From tables and arrays to findings, and to a mapping that can be scored."""

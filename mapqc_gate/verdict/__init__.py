@@ -1,0 +1,1 @@
+"""This project's rule: from a validated mapping to checks and a verdict."""

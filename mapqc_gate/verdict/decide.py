@@ -1,0 +1,140 @@
+"""From checks to one verdict, with the policy's waivers applied."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mapqc_gate.models import codes
+from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS, Check, CheckName, Status
+from mapqc_gate.models.findings import Finding, Severity
+from mapqc_gate.models.policy import Policy, Waiver
+from mapqc_gate.models.result import Verdict
+from mapqc_gate.verdict.measurements import listed
+
+_MIXING = (
+    CheckName.CONTROL_TEST,
+    CheckName.CONTROL_SAMPLES,
+    CheckName.BATCH_LISI,
+    CheckName.DONOR_LISI,
+    CheckName.KBET,
+)
+_KEEPING = (CheckName.STRUCTURE, CheckName.KNN_CORRELATION, CheckName.CLUSTER_PRESERVATION)
+# The first of these that holds gives the verdict. The case test means little until the controls are known to mix.
+_PRECEDENCE = (
+    (INPUT_CHECKS, Status.FAILED, Verdict.INVALID),
+    (_MIXING, Status.FAILED, Verdict.UNDER_INTEGRATED),
+    (_KEEPING, Status.FAILED, Verdict.OVER_INTEGRATED),
+    ((CheckName.COVERAGE, *_MIXING), Status.INCONCLUSIVE, Verdict.INCONCLUSIVE),
+    ((CheckName.CASE_TEST,), Status.FAILED, Verdict.OVER_INTEGRATED),
+    *((tuple(CheckName), status, Verdict.INCONCLUSIVE) for status in (Status.INCONCLUSIVE, Status.FAILED)),
+)
+_SOUND_INPUT = {
+    CheckName.SCHEMA: "The settings are complete and well formed.",
+    CheckName.DATA: "The embedding and the columns are usable.",
+    CheckName.REFERENCE: "The reference can give a baseline.",
+    CheckName.CONTROLS_PRESENT: "The query has control samples.",
+}
+
+
+class Decision(NamedTuple):
+    checks: tuple[Check, ...]
+    verdict: Verdict
+    summary: str
+
+
+def input_checks(findings: Sequence[Finding]) -> Iterator[Check]:
+    """Any error fails one of these. The others are then skipped, since reading may have stopped before them."""
+    errors = [finding for finding in findings if finding.severity is Severity.ERROR]
+    for name in INPUT_CHECKS:
+        own = [error for error in errors if (error.check if error.check.on_input else CheckName.DATA) is name]
+        if own:
+            more = f" (the first of {len(own)} errors)" if len(own) > 1 else ""
+            message = f"{own[0].message.removesuffix('.')}{more}."
+            yield Check(name=name, status=Status.FAILED, message=message, fix=own[0].fix)
+        elif errors:
+            yield Check(name=name, status=Status.SKIPPED, message="No error so far; the input is invalid elsewhere.")
+        else:
+            yield Check(name=name, status=Status.PASSED, message=_SOUND_INPUT[name])
+
+
+def unscored_checks(policy: Policy) -> Iterator[Check]:
+    for name in (*MAPPING_CHECKS, *map(CheckName, policy.second_opinions)):
+        yield Check(name=name, status=Status.SKIPPED, message="Not run, since the input is invalid.")
+
+
+def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None]) -> Decision:
+    """`name` and `checksums` are the submission's, which waivers are matched against."""
+    reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in (None, *checksums)}
+    final = {check.name: check for check in sorted(checks, key=lambda check: list(CheckName).index(check.name))}
+    for check in list(final.values()):
+        if check.status not in (Status.FAILED, Status.INCONCLUSIVE):
+            continue
+        if check.name in reasons:
+            final[check.name] = check.model_copy(update={"status": Status.WAIVED, "waiver": reasons[check.name]})
+        elif check.name is CheckName.CASE_TEST and policy.case_test == "advisory":
+            final[check.name] = check.model_copy(update={"status": Status.ADVISORY})
+
+    verdict, summary = next(
+        (
+            (verdict, final[name].message.removesuffix("."))
+            for names, status, verdict in _PRECEDENCE
+            for name in names
+            if name in final and final[name].status is status
+        ),
+        (Verdict.PASS, ""),
+    )
+    case = final[CheckName.CASE_TEST]
+    if case.status is not Status.SKIPPED and any(final[name].status is Status.FAILED for name in _MIXING[:2]):
+        message = "Not judged: while the controls do not mix, distant cases may only show the batch effect."
+        final[case.name] = Check(name=case.name, status=Status.SKIPPED, message=message)
+    summary = summary or _passed(final)
+    if waived := [check.name for check in final.values() if check.status is Status.WAIVED]:
+        summary += f" (waived: {listed(waived)})"
+    return Decision(tuple(final.values()), verdict, summary + ".")
+
+
+def rejected_for_good(decision: Decision) -> bool:
+    """Whether more neighborhoods could change neither the rejection nor its kind."""
+    mixing_open = any(check.name in _MIXING and check.status is Status.INCONCLUSIVE for check in decision.checks)
+    return decision.verdict is Verdict.UNDER_INTEGRATED or (
+        decision.verdict is Verdict.OVER_INTEGRATED and not mixing_open
+    )
+
+
+def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
+    """What only all the checks together can show."""
+    status = {check.name: check.status for check in decision.checks}
+    if decision.verdict is Verdict.INVALID:
+        return
+    if decision.verdict is Verdict.PASS and not _biology_tested(status):
+        yield codes.UNTESTED(
+            "Lost biology was not tested: with no cases and no cell types of its own, a query of noise would pass too.",
+            "Name a column of cell types that were given before the mapping, with --cell-type.",
+        )
+    for waiver in _waivers(policy, name):
+        if status.get(waiver.check) is not Status.WAIVED:
+            yield codes.UNUSED_WAIVER(
+                f"The waiver of {waiver.check} had no effect: the check did not fail, or the data has changed.",
+                "Remove the waiver from the policy, or set its sha256 to the result's provenance.query.content_sha256.",
+            )
+
+
+def _waivers(policy: Policy, name: str) -> list[Waiver]:
+    return [waiver for waiver in policy.waivers if waiver.submission == name]
+
+
+def _biology_tested(status: dict[CheckName, Status]) -> bool:
+    return any(status.get(name, Status.SKIPPED) is not Status.SKIPPED for name in (CheckName.CASE_TEST, *_KEEPING))
+
+
+def _passed(checks: dict[CheckName, Check]) -> str:
+    control, case = checks[CheckName.CONTROL_TEST], checks[CheckName.CASE_TEST]
+    summary = "No required check failed"
+    if control.status is Status.PASSED:
+        summary = f"The controls mix with the reference ({control.value:.1%} distant)"
+    if case.status is Status.PASSED:
+        return f"{summary}, and {case.message.removesuffix('.')}"
+    if case.status is Status.ADVISORY:
+        return f"{summary}; the advisory case test did not show a difference"
+    if not _biology_tested({name: check.status for name, check in checks.items()}):
+        return f"{summary}; lost biology was not tested"
+    return f"{summary}; there are no cases to test" if case.status is Status.SKIPPED else summary
