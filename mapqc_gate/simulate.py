@@ -27,6 +27,9 @@ COLUMNS: dict[str, Any] = {
 }
 """The keywords that `mapqc_gate.check` needs for a simulated mapping."""
 
+_EXTRA_DIMENSIONS = 5  # of `X_before`; they hold only noise, as the last components of a PCA do
+_SHARED_NOISE = 0.8  # the correlation of a cell's noise before and after the mapping
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
@@ -52,6 +55,8 @@ class Scenario:
     case_fraction: float = 1.0  # of that type's cells, in an affected sample
     affected_samples: int | None = None  # case samples with the disease state; all by default
     scattered: bool = False  # put each query cell in a random cell type, whatever its label
+    before: bool = False  # add `obsm["X_before"]`, the query's own embedding from before the mapping
+    case_effect_before: float | None = None  # how far the disease moves a cell there; `case_effect` by default
 
     @property
     def abundance(self) -> NDArray[np.float64]:
@@ -68,15 +73,21 @@ class Scenario:
         tissue = _Tissue(self, rng)
         ends = np.cumsum(samples["cells"].to_numpy())
         embedding = np.empty((ends[-1], self.dimensions), np.float32)
+        noise = np.empty_like(embedding)
         types, diseased = np.empty(ends[-1], np.int16), np.zeros(ends[-1], bool)
         for end, sample in zip(ends, samples.to_dict("records"), strict=True):
             rows = slice(end - sample["cells"], end)
-            embedding[rows], types[rows] = tissue.draw(sample["cells"], sample["study"], rng)
+            states, noise[rows], types[rows] = tissue.draw(sample["cells"], sample["study"], rng)
+            embedding[rows] = states + noise[rows]
             if sample["affected"]:
                 diseased[rows] = (types[rows] == self.case_type) & (rng.random(sample["cells"]) < self.case_fraction)
-        embedding[diseased] += tissue.disease
+        query = slice(ends[self.reference_samples - 1], None)
+        obsm = {"X_emb": embedding}
+        if self.before:
+            obsm["X_before"] = np.zeros((len(embedding), self.dimensions + _EXTRA_DIMENSIONS), np.float32)
+            obsm["X_before"][query] = tissue.unmapped(embedding[query] - noise[query], noise[query], diseased[query])
+        embedding[diseased] += self.case_effect * tissue.disease
         if self.scattered:
-            query = slice(ends[self.reference_samples - 1], None)
             embedding[query] = rng.permutation(embedding[query])
 
         labels = samples[["role", "dataset", "sample", "donor", "condition"]].astype("category")
@@ -85,7 +96,7 @@ class Scenario:
             diseased=diseased,
         )
         obs.index = pd.Index([f"cell{i}" for i in range(len(obs))])
-        return AnnData(obs=obs, obsm={"X_emb": embedding})
+        return AnnData(obs=obs, obsm=obsm)
 
     def _samples(self, rng: np.random.Generator) -> pd.DataFrame:
         def sizes(cells: int, count: int) -> NDArray[np.int64]:
@@ -120,7 +131,7 @@ class _Tissue:
         self.shape = (scenario.cell_types, scenario.dimensions)
         self.centers = rng.normal(0, scenario.separation, self.shape)
         self.gradients = 3 * _unit(rng.normal(size=self.shape))
-        self.disease = scenario.case_effect * _unit(rng.normal(size=scenario.dimensions))
+        self.disease = _unit(rng.normal(size=scenario.dimensions))
         batch = np.full(scenario.cell_types, scenario.batch_effect)
         if scenario.batch_types is not None:
             batch[~np.isin(np.arange(scenario.cell_types), scenario.batch_types)] = scenario.study_effect / 2
@@ -131,13 +142,24 @@ class _Tissue:
         """A shift of about unit length for each cell type, half of it common to all types."""
         return np.asarray((rng.normal(size=self.shape) + rng.normal(size=self.shape[1])) / np.sqrt(2 * self.shape[1]))
 
-    def draw(self, cells: int, study: int, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
-        """One sample's coordinates and cell types."""
+    def draw(self, cells: int, study: int, rng: np.random.Generator) -> tuple[NDArray[Any], ...]:
+        """One sample's cells: their true states, their noise and their cell types."""
         mix = self.scenario.abundance * rng.lognormal(0, 0.3, self.shape[0])
         types = rng.choice(len(mix), cells, p=mix / mix.sum())
         centers = self.centers + self.studies[study] + self.scenario.donor_effect * self._shift(rng)
         along = rng.uniform(-1, 1, (cells, 1)) * self.gradients[types]
-        return centers[types] + along + rng.standard_normal((cells, self.shape[1]), np.float32), types
+        return centers[types] + along, rng.standard_normal((cells, self.shape[1]), np.float32), types
+
+    def unmapped(self, states: NDArray[Any], noise: NDArray[Any], diseased: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """The query's cells as its own analysis saw them: in other axes, and with partly other noise."""
+        scenario = self.scenario
+        rng = np.random.default_rng([scenario.seed, 101])  # a stream of its own leaves the mapping as it is
+        effect = scenario.case_effect if scenario.case_effect_before is None else scenario.case_effect_before
+        cells = states + _SHARED_NOISE * noise + np.sqrt(1 - _SHARED_NOISE**2) * rng.normal(size=noise.shape)
+        cells[diseased] += effect * self.disease
+        cells = np.hstack([cells, rng.normal(size=(len(cells), _EXTRA_DIMENSIONS))])
+        rotation, _ = np.linalg.qr(rng.normal(size=(cells.shape[1], cells.shape[1])))
+        return np.asarray((cells - cells.mean(axis=0)) @ rotation)
 
 
 def _unit(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
