@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Unpack
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine import centers as drawing
-from mapqc_gate.engine.arrays import Floats, Ints
+from mapqc_gate.engine.arrays import Floats, Ints, canonical_order
 from mapqc_gate.engine.cell_scores import REASONS, CellScores, z_table
-from mapqc_gate.engine.method import STATUS_LABELS, Design, Neighborhood
+from mapqc_gate.engine.neighborhoods import STATUS_LABELS, Neighborhood, SampleCodes, Sizing
 from mapqc_gate.engine.parallel import one_blas_thread
-from mapqc_gate.engine.scorers import make_scorer, make_sizing, order_of
+from mapqc_gate.engine.scorer import Scorer
+from mapqc_gate.engine.search import Index
 from mapqc_gate.inputs.prepare import Data, Flags, prepare_for_scoring
-from mapqc_gate.mapping import MappedQuery
+from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.policy import Metric, Scoring
 
 
@@ -73,17 +75,17 @@ def score(
     rows = _draw(mapping, n_neighborhoods, seed) if centers is None else _look_up(mapping.names, centers)
     scorer = make_scorer(mapping, scoring, threads)
     neighborhoods = scorer.score(rows, make_sizing(scoring, k_min, k_max))
-    table = neighborhood_table(neighborhoods, scorer.design, mapping.names).set_index("center")
+    table = neighborhood_table(neighborhoods, scorer.codes, mapping.names).set_index("center")
     samples = pd.concat([mapping.reference.samples, mapping.query.samples])
     names = samples["name"].where(
         ~samples["name"].duplicated(keep=False), samples["name"] + " (" + samples["dataset"] + ")"
     )
-    scores = CellScores(scorer.design)
+    scores = CellScores(scorer.codes)
     scores.add(neighborhoods)
     return Scores(
         cells=cell_table(scores, mapping.names),
         neighborhoods=table,
-        z_scores=pd.DataFrame(z_table(neighborhoods, scorer.design), table.index, pd.Index(names, name="sample")),
+        z_scores=pd.DataFrame(z_table(neighborhoods, scorer.codes), table.index, pd.Index(names, name="sample")),
     )
 
 
@@ -93,7 +95,7 @@ def cell_table(scores: CellScores, names: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(columns, names.rename("cell"))
 
 
-def neighborhood_table(neighborhoods: Sequence[Neighborhood], design: Design, names: pd.Index) -> pd.DataFrame:
+def neighborhood_table(neighborhoods: Sequence[Neighborhood], design: SampleCodes, names: pd.Index) -> pd.DataFrame:
     references = np.array([each.samples.searchsorted(design.reference_samples) for each in neighborhoods])
     return pd.DataFrame(
         {
@@ -132,3 +134,35 @@ def _look_up(names: pd.Index, centers: Sequence[str]) -> Ints:
     if len(found) < len(wanted):
         raise ValueError(f"The center {wanted.difference(found)[0]!r} is not the name of a query cell.")
     return rows[found.get_indexer(wanted)]
+
+
+# A reference that stays loaded between submissions is indexed and sorted once.
+_indexes: WeakKeyDictionary[Cells, Index] = WeakKeyDictionary()
+_orders: WeakKeyDictionary[Cells, Ints] = WeakKeyDictionary()
+
+
+def order_of(cells: Cells) -> Ints:
+    """The rows in an order that follows from the coordinates, so that samples of them do not depend on row order."""
+    if cells not in _orders:
+        _orders[cells] = canonical_order(cells.embedding, cells.sample)
+    return _orders[cells]
+
+
+def make_scorer(mapping: MappedQuery, scoring: Scoring, threads: int | None) -> Scorer:
+    reference, query = mapping.reference, mapping.query
+    datasets = np.concatenate([reference.samples["dataset"], query.samples["dataset"]])
+    dataset = pd.factorize(datasets)[0] if scoring.exclude_same_dataset else np.arange(len(datasets))
+    sample = np.concatenate([reference.sample, query.sample + len(reference.samples)])
+    # Small integers sort by radix, many times faster.
+    design = SampleCodes(
+        sample.astype(np.min_scalar_type(len(dataset))), dataset, len(reference.samples), len(reference)
+    )
+    if reference not in _indexes:
+        _indexes[reference] = Index(reference.embedding, threads, reference.sample)
+    index = Index(query.embedding, threads, sample[len(reference) :]).after(_indexes[reference])
+    return Scorer(index, design, scoring.metric == "energy", scoring.outlier_fence)
+
+
+def make_sizing(scoring: Scoring, k_min: int, k_max: int) -> Sizing:
+    shared = scoring.model_dump(include={"min_cells", "min_reference_samples", "margin", "exclude_same_dataset"})
+    return Sizing(k_min=k_min, k_max=k_max, **shared)

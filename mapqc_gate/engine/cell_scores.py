@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mapqc_gate.engine.arrays import Floats, Ints, ratio, slices
-from mapqc_gate.engine.method import Design, Neighborhood, Status
+from mapqc_gate.engine.neighborhoods import Neighborhood, NeighborhoodStatus, SampleCodes
 
 REASONS = ("stranded", "no baseline", "sample too thin", "not sampled")
 STRANDED, NO_BASELINE, TOO_THIN, NOT_SAMPLED = range(len(REASONS))
@@ -14,8 +14,8 @@ SCORED = -1
 
 
 class CellScores:
-    def __init__(self, design: Design) -> None:
-        self._design, self._sample = design, design.sample[design.reference_cells :]
+    def __init__(self, codes: SampleCodes) -> None:
+        self._codes, self._sample = codes, codes.sample[codes.reference_cells :]
         self._total = np.zeros(len(self._sample))
         self.neighborhoods: Ints = np.zeros(len(self._sample), np.int32)
         self.reason: Ints = np.full(len(self._sample), NOT_SAMPLED, np.int8)
@@ -30,11 +30,11 @@ class CellScores:
             unscored = self.reason != SCORED
             neighborhoods = [replace(each, cells=each.cells[unscored.take(each.cells)]) for each in neighborhoods]
         for part in slices(len(neighborhoods), 128):
-            z = z_table(neighborhoods[part], self._design)
+            z = z_table(neighborhoods[part], self._codes)
             why = np.full(z.shape, TOO_THIN, np.int8)
             for row, each in zip(why, neighborhoods[part], strict=True):
                 row[each.samples] = NO_BASELINE
-                if each.status not in (Status.PASS, Status.NO_QUERY):
+                if each.status not in (NeighborhoodStatus.PASS, NeighborhoodStatus.NO_QUERY):
                     row[:] = STRANDED if each.status.lacks_reference else NO_BASELINE
             why[~np.isnan(z)] = SCORED
             cell, entry = memberships(neighborhoods[part], self._sample, z.shape[1])
@@ -44,9 +44,9 @@ class CellScores:
             self.neighborhoods += np.bincount(cell[reason == SCORED], minlength=len(self._sample))
 
 
-def z_table(neighborhoods: Sequence[Neighborhood], design: Design) -> Floats:
+def z_table(neighborhoods: Sequence[Neighborhood], codes: SampleCodes) -> Floats:
     """Neighborhood x sample."""
-    z = np.full((len(neighborhoods), len(design.dataset)), np.nan)
+    z = np.full((len(neighborhoods), len(codes.dataset)), np.nan)
     for row, each in zip(z, neighborhoods, strict=True):
         row[each.samples] = each.z
     return z

@@ -6,9 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mapqc_gate.engine import sizes
 from mapqc_gate.engine.arrays import Ints, evenly, slices
-from mapqc_gate.engine.method import Design, Neighborhood, Sizing, Status
+from mapqc_gate.engine.neighborhoods import (
+    Neighborhood,
+    NeighborhoodStatus,
+    SampleCodes,
+    Sizing,
+    choose_sizes,
+    largest_size,
+)
 from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
 from mapqc_gate.engine.zscores import Members, z_scores
@@ -23,7 +29,7 @@ _THINNED_QUERY_SAMPLE = 20  # times min_cells
 class Scorer:
     index: Index
     """Of the reference's cells followed by the query's."""
-    design: Design
+    codes: SampleCodes
     energy: bool
     fence: float
     _tries: Counter[tuple[Sizing, str]] = field(default_factory=Counter)
@@ -31,8 +37,8 @@ class Scorer:
 
     def score(self, centers: Ints, sizing: Sizing, tick: Callable[[], None] = lambda: None) -> list[Neighborhood]:
         """The neighborhood of each of these query cells. `tick` is called as each is done."""
-        points = self.index.coordinates(centers + self.design.reference_cells)
-        everything = min(len(self.index), sizes.largest(sizing))
+        points = self.index.coordinates(centers + self.codes.reference_cells)
+        everything = min(len(self.index), largest_size(sizing))
         # Most neighborhoods stay small, so only the rest pay for a search out to k_max.
         first_depth = min(sizing.k_min + max(sizing.k_min // 5, 500), everything)
 
@@ -63,16 +69,16 @@ class Scorer:
 
     def _score_batch(self, centers: Ints, sizing: Sizing, depth: int, *, final: bool) -> list[Neighborhood]:
         """Those of the neighborhoods that their first `depth` ranks settle."""
-        design, own_rows = self.design, centers + self.design.reference_cells
+        codes, own_rows = self.codes, centers + self.codes.reference_cells
         points = self.index.coordinates(own_rows)
         ranked, _ = self.index.rank(points, depth)
         for row in np.flatnonzero(ranked[:, 0] != own_rows).tolist():  # the center has a twin
             ranked[row, 1:], ranked[row, 0] = ranked[row][ranked[row] != own_rows[row]][: depth - 1], own_rows[row]
-        samples = design.sample.take(ranked)
+        samples = codes.sample.take(ranked)
         by_sample = np.argsort(samples, axis=1, kind="stable")
         counts = self._count(samples, np.full(len(centers), depth))
-        statuses, ks = sizes.choose(by_sample, counts, design, sizing)
-        kept = (statuses == Status.PASS) & (ks <= depth)
+        statuses, ks = choose_sizes(by_sample, counts, codes, sizing)
+        kept = (statuses == NeighborhoodStatus.PASS) & (ks <= depth)
 
         inside = self._count(samples, ks * kept)
         inside[inside < sizing.min_cells] = 0
@@ -82,20 +88,20 @@ class Scorer:
             places = by_sample.ravel()[_places(counts, inside, picked)]
             rows = ranked.ravel()[places + np.repeat(np.arange(len(centers)) * depth, picked.sum(axis=1))]
             members = Members(self.index.coordinates(rows), picked[kept], points[kept])
-            z[kept] = z_scores(members, design, energy=self.energy, fence=self.fence)
-        statuses[kept & np.isnan(z).all(axis=1)] = Status.NO_BASELINE
+            z[kept] = z_scores(members, codes, energy=self.energy, fence=self.fence)
+        statuses[kept & np.isnan(z).all(axis=1)] = NeighborhoodStatus.NO_BASELINE
 
         found = []
         for row in np.flatnonzero(kept | final).tolist():
             cells, taking_part = ranked[row, : ks[row] or sizing.k_min], picked[row].nonzero()[0]
-            cells = cells[cells >= design.reference_cells] - design.reference_cells
-            status = Status(statuses[row])
+            cells = cells[cells >= codes.reference_cells] - codes.reference_cells
+            status = NeighborhoodStatus(statuses[row])
             found.append(Neighborhood(int(centers[row]), status, int(ks[row]), cells, taking_part, z[row, taking_part]))
         return found
 
     def _count(self, samples: Ints, ks: Ints) -> Ints:
         """Neighborhood x sample: the cells among each one's first ranks."""
-        total = len(self.design.dataset)
+        total = len(self.codes.dataset)
         slots = samples[:, : ks.max()] + np.arange(len(samples))[:, None] * total
         if ks.min() < ks.max():
             slots = slots[np.arange(ks.max()) < ks[:, None]]
@@ -104,7 +110,7 @@ class Scorer:
     def _thin(self, inside: Ints, ks: Ints, sizing: Sizing) -> Ints:
         """How many of each sample's cells to measure."""
         picked = inside.copy()
-        reference, query = np.split(picked, [self.design.reference_samples], axis=1)
+        reference, query = np.split(picked, [self.codes.reference_samples], axis=1)
         large = ks > sizing.thin_query_above
         query[large] = np.minimum(query[large], _THINNED_QUERY_SAMPLE * sizing.min_cells)
         for row in np.flatnonzero(ks > sizing.thin_reference_above):

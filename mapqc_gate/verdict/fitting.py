@@ -3,7 +3,7 @@
 import numpy as np
 
 from mapqc_gate.engine.arrays import Ints
-from mapqc_gate.engine.method import Design
+from mapqc_gate.engine.neighborhoods import SampleCodes
 
 PAPER_K_MIN = 500
 PAPER_K_MAX = 5000
@@ -13,7 +13,7 @@ HEADROOM = 2
 _BASELINE_SAMPLES = 3
 
 
-def fitted_k_min(design: Design, min_cells: int) -> Ints:
+def fitted_k_min(design: SampleCodes, min_cells: int) -> Ints:
     """For each query sample, a size at which it, and a few reference samples, can expect enough cells."""
     cells = np.bincount(design.sample)
     reference, query = np.sort(cells[: design.reference_samples]), cells[design.reference_samples :]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine.arrays import Floats, Ints, evenly
-from mapqc_gate.engine.scorers import order_of
 from mapqc_gate.mapping import Cells, MappedQuery
+from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import labels
 
 LANDMARKS = 50_000

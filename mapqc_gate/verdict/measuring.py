@@ -8,11 +8,11 @@ import numpy as np
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly
 from mapqc_gate.engine.centers import spread
-from mapqc_gate.engine.method import Design, Sizing
-from mapqc_gate.engine.scorers import make_scorer, make_sizing, order_of
+from mapqc_gate.engine.neighborhoods import SampleCodes, Sizing
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.policy import Scoring
 from mapqc_gate.models.tables import CUTOFF
+from mapqc_gate.scoring import make_scorer, make_sizing, order_of
 from mapqc_gate.verdict.contrasts import marks
 from mapqc_gate.verdict.fitting import LARGEST_K, PAPER_K_MAX, PAPER_K_MIN, fitted_k_min
 from mapqc_gate.verdict.grouping import LANDMARKS, group_query
@@ -33,7 +33,7 @@ class Measuring:
         scorer = make_scorer(mapping, scoring, threads)
         self.survey = Survey(
             scorer,
-            _sizings(scorer.design, scoring),
+            _sizings(scorer.codes, scoring),
             self.group,
             Surroundings(landmarks, query.embedding, threads),
             spread(query.embedding, order_of(query), self.group),
@@ -84,7 +84,7 @@ class Measuring:
         return np.bincount(strata, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def _sizings(design: Design, scoring: Scoring) -> list[Sizing]:
+def _sizings(design: SampleCodes, scoring: Scoring) -> list[Sizing]:
     sizings = []
     for fitted in fitted_k_min(design, scoring.min_cells).tolist():
         k_min = scoring.k_min or min(fitted, scoring.k_max or fitted)

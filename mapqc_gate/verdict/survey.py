@@ -9,7 +9,7 @@ import numpy as np
 from mapqc_gate.engine import centers
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
 from mapqc_gate.engine.cell_scores import CellScores, z_table
-from mapqc_gate.engine.method import Neighborhood, Sizing, Status
+from mapqc_gate.engine.neighborhoods import Neighborhood, NeighborhoodStatus, Sizing
 from mapqc_gate.engine.scorer import Scorer
 from mapqc_gate.verdict.fitting import LARGEST_K
 from mapqc_gate.verdict.surroundings import Surroundings
@@ -31,7 +31,7 @@ class Survey:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        design = self.scorer.design
+        design = self.scorer.codes
         self.sample: Ints = (design.sample[design.reference_cells :] - design.reference_samples).astype(np.intp)
         self.k_min: Ints = np.array([sizing.k_min for sizing in self.sizings])
         self.neighborhoods: list[Neighborhood] = []
@@ -71,7 +71,7 @@ class Survey:
 
     def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
         """Neighborhood x query sample."""
-        return z_table(neighborhoods, self.scorer.design)[:, self.scorer.design.reference_samples :]
+        return z_table(neighborhoods, self.scorer.codes)[:, self.scorer.codes.reference_samples :]
 
     def _publish(self, found: list[Neighborhood]) -> None:
         if self.neighborhoods:  # later rounds only fill the gaps that the first left
@@ -93,13 +93,13 @@ class Survey:
 
         wide = self._score(np.array([each.center for each in dropped], np.intp), widen)
         for narrow, found in zip(dropped, wide, strict=True):
-            kept = found.status is Status.PASS
+            kept = found.status is NeighborhoodStatus.PASS
             self.second_looks[narrow.center] = (
                 replace(found, cells=narrow.cells) if kept else self._alike(narrow, np.inf)
             )
 
     def _alike(self, dropped: Neighborhood, z: float) -> Neighborhood:
-        everyone = self.scorer.design.reference_samples + np.arange(len(self.sizings))
+        everyone = self.scorer.codes.reference_samples + np.arange(len(self.sizings))
         return replace(dropped, samples=everyone, z=np.full(len(everyone), z))
 
     def _score(

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine.arrays import Floats, evenly
-from mapqc_gate.engine.scorers import order_of
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.tables import Tables
-from mapqc_gate.scoring import cell_table, neighborhood_table
+from mapqc_gate.scoring import cell_table, neighborhood_table, order_of
 from mapqc_gate.verdict.measuring import Measuring
 
 _POINTS_A_SIDE = 10_000
@@ -18,7 +17,7 @@ _POINTS_A_SIDE = 10_000
 def tables(measuring: Measuring) -> Tables:
     mapping, survey = measuring.mapping, measuring.survey
     cells = _cells(measuring)
-    neighborhoods = neighborhood_table(survey.neighborhoods, survey.scorer.design, mapping.names)
+    neighborhoods = neighborhood_table(survey.neighborhoods, survey.scorer.codes, mapping.names)
     neighborhoods.insert(
         1, "cell_type", pd.Series(measuring.grouping.group[[each.center for each in survey.neighborhoods]])
     )

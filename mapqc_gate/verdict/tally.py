@@ -8,7 +8,7 @@ import numpy as np
 
 from mapqc_gate.engine.arrays import Bools, Floats, ratio
 from mapqc_gate.engine.cell_scores import memberships
-from mapqc_gate.engine.method import Neighborhood
+from mapqc_gate.engine.neighborhoods import Neighborhood
 from mapqc_gate.verdict.survey import Survey
 
 FOLDS = 20
