@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 from mapqc_gate.engine.parallel import one_blas_thread
-from mapqc_gate.inputs.prepare import Data, Flags, Location, Prepared, prepare
+from mapqc_gate.flags import Flags, Location
+from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.evidence import CaseTest, ControlTest
@@ -130,6 +131,10 @@ class Validation:
     findings: tuple[Finding, ...]
     provenance: Provenance
 
+    @classmethod
+    def of(cls, prepared: Prepared) -> Validation:
+        return cls(prepared.name, prepared.mapping is not None, prepared.findings, prepared.provenance)
+
     def __bool__(self) -> bool:
         return self.valid
 
@@ -138,5 +143,4 @@ def validate(
     data: Data, *, reference: Data | None = None, policy: Policy | Location | None = None, **flags: Unpack[Flags]
 ) -> Validation:
     """Find every problem that would make `check` return `invalid`. It takes the same input and keywords."""
-    prepared = prepare(data, reference=reference, policy=policy, **flags)
-    return Validation(prepared.name, prepared.mapping is not None, prepared.findings, prepared.provenance)
+    return Validation.of(prepare(data, reference=reference, policy=policy, **flags))

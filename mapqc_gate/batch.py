@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mapqc_gate.api import judge
-from mapqc_gate.inputs.prepare import prepare
+from mapqc_gate.inputs.prepare import ReferenceCache, prepare
 from mapqc_gate.io.documents import read_policy
 from mapqc_gate.models.codes import NAME_SHARED
 from mapqc_gate.models.findings import InvalidInput
@@ -15,10 +15,15 @@ from mapqc_gate.result import Result
 
 
 def check_submission(
-    manifest: Path, policy: Path | None, *, root: Path | None = None, namesakes: Sequence[str] = ()
+    manifest: Path,
+    policy: Path | None,
+    *,
+    root: Path | None = None,
+    namesakes: Sequence[str] = (),
+    cache: ReferenceCache | None = None,
 ) -> Result:
     """A manifest with `namesakes` is invalid, since it would get their waivers."""
-    prepared = prepare(manifest, policy=policy, root=root)
+    prepared = prepare(manifest, policy=policy, root=root, cache=cache)
     if namesakes:
         finding = NAME_SHARED(
             f"The name {prepared.name!r} is also that of {', '.join(namesakes[:5])}.",

@@ -14,7 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.api import judge
-from mapqc_gate.inputs.prepare import Data, Flags, Location, Prepared, PreparedReference, load_reference
+from mapqc_gate.flags import Flags, Location
+from mapqc_gate.inputs.prepare import Data, Prepared, PreparedReference, load_reference
 from mapqc_gate.inputs.reference import check_size
 from mapqc_gate.inputs.selection import Needs
 from mapqc_gate.io.addresses import is_address

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from mapqc_gate.inputs.prepare import Location
+    from mapqc_gate.flags import Location
 
 __all__ = ["FolderError", "ReportError", "Result", "save_index"]
 

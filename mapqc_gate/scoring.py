@@ -17,7 +17,8 @@ from mapqc_gate.engine.neighborhoods import STATUS_LABELS, Neighborhood, SampleC
 from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.engine.scorer import Scorer
 from mapqc_gate.engine.search import Index
-from mapqc_gate.inputs.prepare import Data, Flags, prepare_for_scoring
+from mapqc_gate.flags import Flags
+from mapqc_gate.inputs.prepare import Data, prepare_for_scoring
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.policy import Metric, Scoring
 

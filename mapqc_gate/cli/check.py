@@ -13,6 +13,7 @@ from mapqc_gate.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from mapqc_gate.cli.batch import Job
+    from mapqc_gate.inputs.prepare import ReferenceCache
     from mapqc_gate.result import Result
 
 Judge = Callable[..., "Result"]
@@ -54,13 +55,14 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
 
 
 def _judge_all(jobs: Sequence[Job], args: Namespace, judge: Judge | None, *, single: bool) -> int:
+    from mapqc_gate.inputs.prepare import ReferenceCache
     from mapqc_gate.report import explain_terminal, terminal
     from mapqc_gate.result import save_index
 
-    results, codes = {}, []
+    results, codes, cache = {}, [], ReferenceCache()
     for job in jobs:
         with progress_bar(job.name) as progress:
-            result = _judge(job, args, judge, progress)
+            result = _judge(job, args, judge, progress, cache)
             problem = _problem(result.save, job.folder, pdf=args.pdf, overwrite=args.force)
         terminal.show(result)
         if result.explanation:
@@ -90,14 +92,18 @@ def show_report(path: Path) -> None:
     print(f"Report: {plain(path)}", flush=True)
 
 
-def _judge(job: Job, args: Namespace, judge: Judge | None, progress: Callable[[int, int], None] | None) -> Result:
+def _judge(
+    job: Job, args: Namespace, judge: Judge | None, progress: Callable[[int, int], None] | None, cache: ReferenceCache
+) -> Result:
     from mapqc_gate import api as checking
     from mapqc_gate.batch import check_submission
     from mapqc_gate.inputs.prepare import prepare
 
     if job.namesakes:
-        return check_submission(Path(job.data), args.policy and Path(args.policy), namesakes=job.namesakes)
-    prepared = prepare(job.data, reference=args.reference, policy=args.policy, seed=args.seed, **options.flags(args))
+        return check_submission(Path(job.data), args.policy and Path(args.policy), namesakes=job.namesakes, cache=cache)
+    prepared = prepare(
+        job.data, reference=args.reference, policy=args.policy, seed=args.seed, cache=cache, **options.flags(args)
+    )
     return (judge or checking.judge)(replace(prepared, name=job.name), threads=args.threads, progress=progress)
 
 

@@ -5,24 +5,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
-if TYPE_CHECKING:
-    from mapqc_gate.inputs.prepare import Flags
-
-_DATA_FLAGS = {
-    "embedding": ("KEY", "the mapped embedding: an obsm key, X, or in a table the prefix of its columns"),
-    "role": ("COLUMN", "in a joint file, the column that tells query cells from reference cells"),
-    "query_label": ("VALUE", "the role column's value on query cells"),
-    "sample": ("COLUMN", "the sample that each cell comes from"),
-    "dataset": ("COLUMN", "the study or dataset that each cell comes from"),
-    "condition": ("COLUMN", "the column that tells controls from cases"),
-    "control": ("VALUE", "a condition that means control; repeat the flag for several"),
-    "cell_type": ("COLUMN", "cell type labels"),
-    "donor": ("COLUMN", "the donor that each cell comes from"),
-    "sample_sheet": ("FILE", "a table with a row a sample, for columns that the data lacks"),
-    "embedding_before": ("KEY", "the query's own embedding from before the mapping, such as X_pca"),
-}
+from mapqc_gate.flags import FLAGS, Flags
 
 
 class UsageError(Exception):
@@ -32,15 +17,15 @@ class UsageError(Exception):
 def add_data_flags(parser: ArgumentParser, *, without: Collection[str] = ()) -> None:
     """The flags that say how to read data; `without` names the keywords that a command has no use for."""
     group = parser.add_argument_group("how to read the data")
-    for keyword, (metavar, meaning) in _DATA_FLAGS.items():
-        if keyword not in without:
-            action = "append" if keyword == "control" else "store"
-            group.add_argument(f"--{keyword.replace('_', '-')}", action=action, metavar=metavar, help=meaning)
+    for flag in FLAGS.values():
+        if flag.keyword not in without:
+            action = "append" if flag.repeated else "store"
+            group.add_argument(flag.option, action=action, metavar=flag.kind.value, help=flag.help)
 
 
 def flags(args: Namespace) -> Flags:
     """The data flags that were given, as keywords for the Python API."""
-    return cast("Flags", {key: value for key, value in vars(args).items() if key in _DATA_FLAGS and value is not None})
+    return cast("Flags", {key: value for key, value in vars(args).items() if key in FLAGS and value is not None})
 
 
 def add_policy_flags(parser: ArgumentParser) -> None:

@@ -18,15 +18,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from mapqc_gate.api import validate
+    from mapqc_gate.api import Validation
+    from mapqc_gate.inputs.prepare import ReferenceCache, prepare
     from mapqc_gate.io.download import progress_bar
     from mapqc_gate.models.result import Verdict
     from mapqc_gate.report.terminal import show_findings
 
-    code = 0
+    code, cache = 0, ReferenceCache()
     for number, data in enumerate(args.inputs):
         with progress_bar():
-            validation = validate(data, reference=args.reference, policy=args.policy, **options.flags(args))
+            prepared = prepare(data, reference=args.reference, policy=args.policy, cache=cache, **options.flags(args))
+        validation = Validation.of(prepared)
         if number:
             print()
         if validation.findings:

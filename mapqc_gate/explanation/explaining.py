@@ -13,7 +13,8 @@ from mapqc_gate.explanation.expression import query_expression
 from mapqc_gate.explanation.genes import compare_genes, symbol_findings
 from mapqc_gate.explanation.opinion_checks import summary
 from mapqc_gate.explanation.readings import doubts
-from mapqc_gate.inputs.prepare import Data, Flags, Location, Prepared, prepare
+from mapqc_gate.flags import Flags, Location
+from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.inputs.request import as_place
 from mapqc_gate.io.paths import shown
 from mapqc_gate.models.evidence import GroupStatus

@@ -7,6 +7,7 @@ from mapqc_gate.github import presenting
 from mapqc_gate.github.context import Context
 from mapqc_gate.github.outcomes import FAILURE_FILE, Outcome
 from mapqc_gate.github.plan import Plan
+from mapqc_gate.inputs.prepare import ReferenceCache
 from mapqc_gate.manifests import folder_name, namesakes
 from mapqc_gate.report import terminal, text
 from mapqc_gate.result import ReportError, Result, save_index
@@ -16,13 +17,18 @@ def judge_all(context: Context, plan: Plan, pdf: bool) -> tuple[list[Outcome], s
     """The outcomes, and why a report could not be drawn."""
     context.results.mkdir()
     outcomes, results, problem = [], dict[str, Result](), None
+    cache = ReferenceCache()
     for manifest in plan.selected:
         others = namesakes(manifest, plan.manifests)
         key = folder_name(manifest, shared=bool(others))
         print(f"\nJudging {text.plain(manifest)}", flush=True)
         try:
             result = check_submission(
-                context.workspace / manifest, plan.base_policy(context), root=context.workspace, namesakes=others
+                context.workspace / manifest,
+                plan.base_policy(context),
+                root=context.workspace,
+                namesakes=others,
+                cache=cache,
             )
             terminal.show(result)
             try:

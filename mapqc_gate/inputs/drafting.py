@@ -10,29 +10,15 @@ from typing import Unpack
 
 import yaml
 
+from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.inputs import request
 from mapqc_gate.inputs.guesses import Guess, guess
-from mapqc_gate.inputs.prepare import Flags
 from mapqc_gate.io.opening import open_cells
 from mapqc_gate.io.paths import real
 from mapqc_gate.models.findings import all_quoted
 from mapqc_gate.models.manifest import Columns
 
-_MEANINGS = {
-    "embedding": "The latent space from the mapping, not a UMAP and not the query's own PCA.",
-    "sample": "The sample that each cell comes from.",
-    "dataset": "The study that each cell comes from.",
-    "condition": "What tells controls from cases.",
-    "donor": "Optional: the donor, so that no finding rests on one person's samples.",
-    "cell_type": "Optional: cell types, by which results are broken down.",
-    "role": "In a file that holds the reference too, what tells the two apart.",
-    "query_label": "The role column's value on query cells.",
-    "control": "The conditions that mean control. Every other one is a case.",
-}
-_EXTRAS = {
-    "sample_sheet": ("Optional: a table with a row a sample, for columns that the data lacks.", "samples.csv"),
-    "embedding_before": ("Optional: the query's own embedding from before the mapping.", "X_pca"),
-}
+_EXAMPLES = {"sample_sheet": "samples.csv", "embedding_before": "X_pca"}
 
 
 @dataclass(frozen=True)
@@ -60,14 +46,18 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     lines += [f"data: {_scalar(_from(folder, data))}", "", *entry("embedding"), "", "columns:"]
     lines += [f"  {line}" for key in Columns.model_fields if key != "role" or key in required for line in entry(key)]
     lines += ["", *entry("query_label")] * ("query_label" in required) + ["", *entry("control")]
-    for key, (meaning, example) in _EXTRAS.items():
-        lines += ["", f"# {meaning}", f"{key}: {_scalar(given[key])}" if key in given else f"# {key}: {example}"]
+    for key, example in _EXAMPLES.items():
+        lines += [
+            "",
+            f"# {FLAGS[key].comment}",
+            f"{key}: {_scalar(given[key])}" if key in given else f"# {key}: {example}",
+        ]
     lines += ["", f"# The file's columns: {all_quoted(columns, 100)}"]
     return Draft("\n".join(lines) + "\n", {key: guesses[key].candidates for key in required if not guesses[key].chosen})
 
 
 def _entry(key: str, guessed: Guess, required: bool) -> list[str]:
-    lines = [f"# {_MEANINGS[key]}"]
+    lines = [f"# {FLAGS[key].comment}"]
     others = [name for name in guessed.candidates if name not in guessed.chosen]
     if guessed.presets:
         lines.append(f"# The usual name in {' and '.join(guessed.presets)}.")

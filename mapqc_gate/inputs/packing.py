@@ -9,9 +9,10 @@ from typing import Unpack
 
 import numpy as np
 
+from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs import embedding, references, request, roles
 from mapqc_gate.inputs.groups import Group, group_cells
-from mapqc_gate.inputs.prepare import Data, Flags, Location
+from mapqc_gate.inputs.prepare import Data
 from mapqc_gate.inputs.selection import Selection, select
 from mapqc_gate.inputs.sheet import fill
 from mapqc_gate.io.atomic import write_atomically

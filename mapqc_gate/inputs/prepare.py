@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs import provenance as tracing
 from mapqc_gate.inputs import references, request
 from mapqc_gate.inputs.labels import spelt_out
 from mapqc_gate.inputs.reading import Reading, read_mapping
+from mapqc_gate.inputs.references import ReferenceCache as ReferenceCache
 from mapqc_gate.inputs.request import Request
 from mapqc_gate.inputs.request import submission_name as submission_name
 from mapqc_gate.inputs.selection import Needs
@@ -29,24 +30,7 @@ from mapqc_gate.models.provenance import Input, Provenance
 if TYPE_CHECKING:
     from anndata import AnnData
 
-Location: TypeAlias = "str | PathLike[str]"
 Data: TypeAlias = "AnnData | Location"
-
-
-class Flags(TypedDict, total=False):
-    """The keywords that say how to read data. They match the command line's flags."""
-
-    embedding: str | None
-    embedding_before: str | None
-    role: str | None
-    query_label: str | int | None
-    sample: str | None
-    dataset: str | None
-    condition: str | None
-    donor: str | None
-    cell_type: str | None
-    control: Sequence[str | int] | str | int | None
-    sample_sheet: Location | None
 
 
 @dataclass(frozen=True)
@@ -84,11 +68,13 @@ def prepare(
     policy: Policy | Location | None = None,
     seed: int | None = None,
     root: Location | None = None,
+    cache: ReferenceCache | None = None,
     **flags: Unpack[Flags],
 ) -> Prepared:
     """Read and validate a submission. Bad input gives findings; only a wrong call or a failed service raises.
 
     `root` is the repository that a manifest may not leave, and where the paths of a `Policy` object start.
+    A batch passes one `cache` to all its calls, so that their reference is read once.
     """
     asked, findings = Request(request.checked_flags(flags)), Findings()
     place, folder = request.as_place(data, "data"), None if root is None else Path(root)
@@ -100,7 +86,7 @@ def prepare(
     request.take_reference(asked, other, findings)
     reading = Reading()
     if policy_is_sound and asked.query is not None:
-        reading = read_mapping(asked, Needs.for_verdict(asked.policy.scoring), findings)
+        reading = read_mapping(asked, Needs.for_verdict(asked.policy.scoring), findings, cache)
         if asked.policy_path is not None and asked.reference is None and reading.reference is not None:
             findings.append(_unpinned(from_manifest=asked.manifest_path is not None))
     valid = not findings.errors

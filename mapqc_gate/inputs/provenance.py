@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate import __version__
+from mapqc_gate.flags import option_name
 from mapqc_gate.inputs.reading import Reading
 from mapqc_gate.inputs.references import Loaded
-from mapqc_gate.inputs.request import Origin, Request, flag_name
+from mapqc_gate.inputs.request import Origin, Request
 from mapqc_gate.inputs.side import Side
 from mapqc_gate.io.opening import name_of
 from mapqc_gate.io.paths import real, sha256_of, shown
@@ -94,5 +95,5 @@ def command(request: Request, data: Any, reference: Any, seed: int | None, root:
     for keyword, given in options.items():
         for value in given if isinstance(given, tuple) else [] if given is None else [given]:
             text = shown(value, start) if isinstance(value, Path) else str(value)
-            words += [f"{flag_name(keyword)}={text}"] if text.startswith("-") else [flag_name(keyword), text]
+            words += [f"{option_name(keyword)}={text}"] if text.startswith("-") else [option_name(keyword), text]
     return encodable(shlex.join(words))

@@ -32,7 +32,9 @@ class Reading:
     mapping: MappedQuery | None = None
 
 
-def read_mapping(request: Request, needs: Needs, findings: Findings) -> Reading:
+def read_mapping(
+    request: Request, needs: Needs, findings: Findings, cache: references.ReferenceCache | None = None
+) -> Reading:
     reading, data, origin = Reading(), None, request.query
     with ExitStack() as stack:
         if origin is not None:
@@ -43,9 +45,8 @@ def read_mapping(request: Request, needs: Needs, findings: Findings) -> Reading:
         if request.reference is not None:
             # The policy's own sheet describes no query, and no submission may change how it is read.
             shared_sheet = request.reference.optional and origin is not None and request.reference.sheet == origin.sheet
-            reading.reference = references.load(
-                request.reference, needs, query_samples if shared_sheet else frozenset()
-            )
+            load = references.load if cache is None else cache.load
+            reading.reference = load(request.reference, needs, query_samples if shared_sheet else frozenset())
             findings.extend(reading.reference.findings)
         if origin is not None and data is not None:
             with findings.gathering("data"):

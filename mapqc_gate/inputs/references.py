@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from threading import Lock
 
 from mapqc_gate.inputs import pair, roles
 from mapqc_gate.inputs.reference import read_reference
@@ -27,21 +26,23 @@ class Loaded:
     """Those that it has a column for."""
 
 
-_latest: dict[object, Loaded] = {}
-_lock = Lock()
+class ReferenceCache:
+    """Keeps the latest reference file in memory for as long as its owner, a batch, lives."""
 
+    def __init__(self) -> None:
+        self._key: object = None
+        self._loaded: Loaded | None = None
 
-def load(origin: Origin, needs: Needs, query_samples: frozenset[str] = frozenset()) -> Loaded:
-    """The latest file is remembered, with its settings. An AnnData is not, since its owner may change it."""
-    state = stamp(origin.where, origin.source.embedding)
-    if state is None:
-        return _load(origin, needs, query_samples)
-    key = (state, origin.source, origin.optional, needs, origin.sheet and (stamp(origin.sheet, None), query_samples))
-    with _lock:
-        if key not in _latest:
-            _latest.clear()
-            _latest[key] = _load(origin, needs, query_samples)
-        return _latest[key]
+    def load(self, origin: Origin, needs: Needs, query_samples: frozenset[str]) -> Loaded:
+        state = stamp(origin.where, origin.source.embedding)
+        if state is None:  # an AnnData, which its owner may change
+            return load(origin, needs, query_samples)
+        sheet = origin.sheet and (stamp(origin.sheet, None), query_samples)
+        key = (state, origin.source, origin.optional, needs, sheet)
+        if self._loaded is None or key != self._key:
+            self._loaded = None  # so that two references are never in memory at once
+            self._key, self._loaded = key, load(origin, needs, query_samples)
+        return self._loaded
 
 
 def read_sheet(origin: Origin) -> Sheet | None:
@@ -63,7 +64,7 @@ def from_rows(selection: Selection, rows: Rows, needs: Needs, query_samples: fro
     return Loaded(side, _of_reference(findings), selection.embedding, width, fields)
 
 
-def _load(origin: Origin, needs: Needs, query_samples: frozenset[str]) -> Loaded:
+def load(origin: Origin, needs: Needs, query_samples: frozenset[str] = frozenset()) -> Loaded:
     findings, loaded = Findings(), Loaded(None, ())
     with findings.gathering(), open_cells(obtain(origin.where, origin.source.sha256), origin.source) as data:
         required = needs.fields(query=False)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mapqc_gate.flags import FLAGS, Kind
 from mapqc_gate.io.addresses import is_address, public
 from mapqc_gate.io.cells import as_text
 from mapqc_gate.io.opening import Address, name_of
@@ -21,7 +22,6 @@ from mapqc_gate.models.findings import Findings, InvalidInput, encodable, quoted
 from mapqc_gate.models.manifest import Columns, Source, Submission
 from mapqc_gate.models.policy import Policy
 
-_FLAGS = ("embedding", "embedding_before", *Columns.model_fields, "query_label", "control", "sample_sheet")
 _ENDING = re.compile(r"(?:(?:\.mapqc)?\.ya?ml|(?:\.(?:h5ad|zarr|csv|tsv|txt|parquet))?(?:\.gz|\.zip)?)\Z", re.I)
 _LABEL = (str, int, float, np.integer, np.floating, np.bool_)
 
@@ -62,16 +62,16 @@ def checked_flags(flags: Mapping[str, object]) -> dict[str, Any]:
     """The flags that were given, with labels as text. A wrong call raises `TypeError`."""
     checked: dict[str, Any] = {}
     for name, value in flags.items():
-        if name not in _FLAGS:
-            raise TypeError(f"Unexpected keyword {name!r}. {suggestion(name, _FLAGS)}".strip())
+        if name not in FLAGS:
+            raise TypeError(f"Unexpected keyword {name!r}. {suggestion(name, FLAGS)}".strip())
         if value is None:
             continue
-        if name == "control":
+        if FLAGS[name].repeated:
             labels = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
             checked[name] = tuple(dict.fromkeys(_label(name, label) for label in labels))
-        elif name == "sample_sheet":
+        elif FLAGS[name].kind is Kind.FILE:
             checked[name] = Path(_typed(name, value, (str, PathLike), "a path"))
-        elif name == "query_label":
+        elif FLAGS[name].kind is Kind.LABEL:
             checked[name] = _label(name, value)
         else:
             checked[name] = encodable(_typed(name, value, (str,), "a name"))
@@ -196,10 +196,6 @@ def _with_flags(origin: Origin, flags: dict[str, Any]) -> Origin:
     return Origin(origin.where, source, flags.get("sample_sheet", origin.sheet), origin.optional)
 
 
-def flag_name(keyword: str) -> str:
-    return f"--{keyword.replace('_', '-')}"
-
-
 def _replaced(manifest: Submission, flags: dict[str, Any]) -> list[str]:
     declared = dict(manifest) | dict(manifest.columns)
-    return [flag_name(key) for key in _FLAGS if key in flags and flags[key] != declared[key]]
+    return [FLAGS[key].option for key in FLAGS if key in flags and flags[key] != declared[key]]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from mapqc_gate.batch import check_submission, policy_or_defaults
+from mapqc_gate.inputs.prepare import ReferenceCache
 from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
 from mapqc_gate.manifests import folder_name, name_of, namesakes
 from mapqc_gate.models.policy import Policy
@@ -34,6 +35,7 @@ class Submissions:
         self._given_policy = finding.given_policy(config)
         self._for_rules: dict[Path, list[Path]] = {}
         self._results: dict[Path, Result | str] = {}
+        self._cache = ReferenceCache()
         self._unreported: list[Row] = []
 
     @classmethod
@@ -127,7 +129,7 @@ class Submissions:
                 files.clear(out)
                 files.clear(out / self.key(manifest))
             policy, others = self.policy_file(manifest), self._namesakes(manifest)
-            result = check_submission(manifest, policy, namesakes=others)
+            result = check_submission(manifest, policy, namesakes=others, cache=self._cache)
             if out:
                 result.save(out / self.key(manifest), overwrite=self.config.getoption("mapqc_force"))
         except Exception:

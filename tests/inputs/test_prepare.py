@@ -1,7 +1,9 @@
+import gc
 import shlex
 import subprocess
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -24,8 +26,9 @@ from input_cases import (
 )
 
 from mapqc_gate import Policy
+from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.inputs.groups import FIELDS, group_cells
-from mapqc_gate.inputs.prepare import load_reference, prepare, prepare_for_scoring, submission_name
+from mapqc_gate.inputs.prepare import ReferenceCache, load_reference, prepare, prepare_for_scoring, submission_name
 from mapqc_gate.io.cells import Labels
 from mapqc_gate.io.paths import sha256_of
 
@@ -232,17 +235,31 @@ def test_a_changed_reference_is_refused(repository):
 def test_a_reference_file_is_loaded_once(repository):
     manifest, policy = repository
     other = document(manifest.with_name("b.mapqc.yaml"), **source("../data/lab.h5ad", control=["disease"]))
-    first = prepare(manifest, policy=policy).mapping.reference
-    assert prepare(other, policy=policy, seed=3).mapping.reference is first
-    assert load_reference(policy=policy).cells is first
-    assert load_reference(policy=policy, cell_type="atlas_donor").cells is not first
+    cache = ReferenceCache()
+    first = prepare(manifest, policy=policy, cache=cache).mapping.reference
+    assert prepare(other, policy=policy, seed=3, cache=cache).mapping.reference is first
+    stricter = policy.with_name("stricter.yaml")
+    stricter.write_text(policy.read_text() + "scoring: {min_cells: 12}\n")
+    assert prepare(manifest, policy=stricter, cache=cache).mapping.reference is not first
+
+
+def test_no_reference_outlives_a_lone_call(repository):
+    manifest, policy = repository
+    reference = weakref.ref(prepare(manifest, policy=policy).mapping.reference)
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_rewritten_reference_is_loaded_again(tmp_path):
-    reference = sides()[1]
+    (query, reference), cache = sides(), ReferenceCache()
     for name in ("atlas.h5ad", "atlas.zarr"):
         for cells in (1500, 1400):
-            assert len(load_reference(written(reference[:cells], tmp_path / name), **APART).cells) == cells
+            path = written(reference[:cells], tmp_path / name)
+            assert len(prepare(query, reference=path, cache=cache, **APART).mapping.reference) == cells
+
+
+def test_the_keywords_are_those_of_the_table_of_flags():
+    assert set(Flags.__annotations__) == set(FLAGS)
 
 
 def test_the_reference_alone_reports_what_it_lacks():
