@@ -51,7 +51,7 @@ def test(path: Path) -> None:
 
     from mapqc_gate.explanation.genes import compare_genes
     from mapqc_gate.io.expression import read_expression
-    from mapqc_gate.models.evidence import Group
+    from mapqc_gate.models.result import Group
 
     with h5py.File(path) as file:
         obs = anndata.io.read_elem(file["obs"])

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from mapqc_gate.calibration import calibrate
     from mapqc_gate.explanation.explaining import explain
     from mapqc_gate.inputs.packing import pack
+    from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.policy import Policy
-    from mapqc_gate.models.result import Verdict
     from mapqc_gate.result import Result
     from mapqc_gate.scoring import Scores, score
 
@@ -21,7 +21,7 @@ _HOMES = {
     "Policy": "models.policy",
     "Result": "result",
     "Scores": "scoring",
-    "Verdict": "models.result",
+    "Verdict": "models.checks",
     "calibrate": "calibration",
     "check": "api",
     "explain": "explanation.explaining",

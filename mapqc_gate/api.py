@@ -11,13 +11,11 @@ from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.checks import Check
-from mapqc_gate.models.evidence import CaseTest, ControlTest
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.provenance import Provenance
-from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
+from mapqc_gate.models.result import CaseTest, ControlTest, Provenance, Record
 from mapqc_gate.result import Result, protect_inputs
+from mapqc_gate.tables import Tables
 from mapqc_gate.verdict import breakdown, grouping, tables
 from mapqc_gate.verdict import decide as verdict
 from mapqc_gate.verdict.measuring import Measuring

@@ -23,11 +23,10 @@ from mapqc_gate.io.atomic import write_atomically
 from mapqc_gate.io.ownership import require_not_input
 from mapqc_gate.io.paths import locate, real, sha256_of
 from mapqc_gate.mapping import Cells, MappedQuery
-from mapqc_gate.models.checks import CheckName, Status
+from mapqc_gate.models.checks import CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Findings, InvalidInput, all_quoted, counted, quoted
 from mapqc_gate.models.policy import Limits, Policy, Reference, Scoring
-from mapqc_gate.models.provenance import Provenance
-from mapqc_gate.models.result import Verdict
+from mapqc_gate.models.result import Provenance
 from mapqc_gate.report import policy_text, text
 from mapqc_gate.result import Result
 

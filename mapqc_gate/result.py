@@ -13,12 +13,10 @@ from numpy.typing import NDArray
 from pydantic import PrivateAttr
 
 from mapqc_gate.inputs.labels import meaning
-from mapqc_gate.models.branding import Branding
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.provenance import Input
-from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
+from mapqc_gate.models.result import Branding, Input, Record
 from mapqc_gate.report import FolderError, ReportError, branding, text
+from mapqc_gate.tables import Tables
 
 if TYPE_CHECKING:
     from anndata import AnnData

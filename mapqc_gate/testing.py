@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any, TypeVar, overload
 
 from mapqc_gate.inputs.prepare import Data
-from mapqc_gate.models.checks import Check, Status
-from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.models.checks import Check, Status, Verdict
+from mapqc_gate.models.result import Record
 from mapqc_gate.report import text
 from mapqc_gate.result import Result
 

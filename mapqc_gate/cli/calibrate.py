@@ -33,8 +33,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from mapqc_gate.calibration import UNPINNABLE, calibrate
+    from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.findings import InvalidInput
-    from mapqc_gate.models.result import Verdict
     from mapqc_gate.report import terminal
     from mapqc_gate.report.text import plain
 

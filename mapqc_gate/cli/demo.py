@@ -95,7 +95,7 @@ def _lung(folder: Path, pdf: bool, force: bool) -> list[Result]:
     from mapqc_gate.io.atomic import write_atomically
     from mapqc_gate.io.ownership import require_replaceable
     from mapqc_gate.io.paths import sha256_of
-    from mapqc_gate.models.result import Verdict
+    from mapqc_gate.models.checks import Verdict
     from mapqc_gate.report import folder as files
     from mapqc_gate.report import terminal
 

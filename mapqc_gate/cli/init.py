@@ -48,9 +48,9 @@ def _manifest(args: Namespace) -> int:
     from mapqc_gate.io.atomic import write_atomically
     from mapqc_gate.io.ownership import require_not_input
     from mapqc_gate.io.paths import real, repository_of
+    from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.findings import all_quoted
     from mapqc_gate.models.manifest import MANIFEST_ENDING
-    from mapqc_gate.models.result import Verdict
     from mapqc_gate.report.terminal import show_findings
     from mapqc_gate.report.text import plain
 

@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
     from mapqc_gate.api import Validation
     from mapqc_gate.inputs.prepare import ReferenceCache, prepare
     from mapqc_gate.io.download import progress_bar
-    from mapqc_gate.models.result import Verdict
+    from mapqc_gate.models.checks import Verdict
     from mapqc_gate.report.terminal import show_findings
 
     code, cache = 0, ReferenceCache()

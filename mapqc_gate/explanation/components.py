@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 
 from mapqc_gate.engine.arrays import Ints
 from mapqc_gate.explanation.moments import Moments, Tally
-from mapqc_gate.models.expression import Expression
+from mapqc_gate.expression import Expression
 
 COMPONENTS = 50
 VARIABLE_GENES = 2000

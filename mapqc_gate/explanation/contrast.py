@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.stats import false_discovery_control
 
 from mapqc_gate.explanation.moments import Floats, Moments, Tally, welch
-from mapqc_gate.models.expression import Expression, Tile
+from mapqc_gate.expression import Expression, Tile
 
 MIN_CELLS = 10
 """A set of cells needs this many to be compared."""

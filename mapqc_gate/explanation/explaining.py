@@ -17,11 +17,11 @@ from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.inputs.request import as_place
 from mapqc_gate.io.paths import shown
-from mapqc_gate.models.evidence import GroupStatus
+from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.explanation import Comparison, Explanation
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.provenance import Provenance
+from mapqc_gate.models.result import Provenance
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict.rounds import Progress
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mapqc_gate.expression import Expression
 from mapqc_gate.io.expression import matching_rows, read_expression
 from mapqc_gate.io.opening import Address
 from mapqc_gate.models import codes
-from mapqc_gate.models.expression import Expression
 from mapqc_gate.models.findings import Finding, InvalidInput, Severity
 
 if TYPE_CHECKING:

@@ -11,11 +11,11 @@ from mapqc_gate.explanation import readings as rules
 from mapqc_gate.explanation.contrast import MIN_CELLS, Contrast, Design, Support, contrasts, shows, support
 from mapqc_gate.explanation.families import families
 from mapqc_gate.explanation.moments import Moments
+from mapqc_gate.expression import Expression
 from mapqc_gate.models.codes import GENE_SYMBOLS_ABSENT
-from mapqc_gate.models.evidence import Group
 from mapqc_gate.models.explanation import CellSet, Comparison, Gene, Level, Mark, Measure, Quality
-from mapqc_gate.models.expression import Expression
 from mapqc_gate.models.findings import Finding, quoted
+from mapqc_gate.models.result import Group
 
 _SHARES: tuple[Measure, ...] = ("MALAT1", "mitochondrial", "ribosomal", "stress")
 _NAMED: tuple[Mark, ...] = ("stress", "ribosomal", "mitochondrial")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import stdtr
 
-from mapqc_gate.models.expression import Tile
+from mapqc_gate.expression import Tile
 
 Floats = NDArray[np.float64]
 

@@ -14,10 +14,10 @@ from mapqc_gate.engine.parallel import one_blas_thread
 from mapqc_gate.explanation.expression import query_expression
 from mapqc_gate.explanation.opinion_checks import PRESERVATION, Measured, check
 from mapqc_gate.explanation.spaces import DONOR_K, Spaces
+from mapqc_gate.expression import Expression
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.explanation import Replicates
-from mapqc_gate.models.expression import Expression
 from mapqc_gate.models.findings import Finding, Severity
 from mapqc_gate.models.policy import Opinion, Policy
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.codes import ARTIFACT_SUSPECTED
-from mapqc_gate.models.evidence import GroupStatus
 from mapqc_gate.models.explanation import LEADING_GENES, Comparison, Gene, Measure, Quality
 from mapqc_gate.models.findings import Finding, all_quoted
 

@@ -11,7 +11,7 @@ from mapqc_gate.github.outcomes import Outcome, read_outcomes
 from mapqc_gate.github.plan import Plan
 from mapqc_gate.github.publishing import Publisher
 from mapqc_gate.github.runner import Annotation
-from mapqc_gate.models.result import Verdict
+from mapqc_gate.models.checks import Verdict
 from mapqc_gate.report import markdown
 
 _POLICY_CHANGED = "This changes the policy. Submissions are judged by the base commit's until it is merged."

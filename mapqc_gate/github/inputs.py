@@ -5,7 +5,7 @@ import re
 from pathlib import PurePosixPath
 
 from mapqc_gate.github import ActionError
-from mapqc_gate.models.result import Verdict
+from mapqc_gate.models.checks import Verdict
 
 _NOT_PASS = frozenset(Verdict) - {Verdict.PASS}
 

@@ -25,7 +25,7 @@ from mapqc_gate.models.checks import CheckName
 from mapqc_gate.models.findings import Finding, Findings, Severity
 from mapqc_gate.models.findings import InvalidInput as InvalidInput
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.provenance import Input, Provenance
+from mapqc_gate.models.result import Input, Provenance
 
 if TYPE_CHECKING:
     from anndata import AnnData

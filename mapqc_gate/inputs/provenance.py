@@ -21,7 +21,7 @@ from mapqc_gate.inputs.side import Side
 from mapqc_gate.io.opening import name_of
 from mapqc_gate.io.paths import real, sha256_of, shown
 from mapqc_gate.models.findings import encodable
-from mapqc_gate.models.provenance import Input, Provenance
+from mapqc_gate.models.result import Input, Provenance
 
 
 def provenance(request: Request, reading: Reading, command: str | None) -> Provenance:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.expression import Expression, Tile
 from mapqc_gate.io.formats import Format, identify, reading
 from mapqc_gate.io.matrices import open_matrices
 from mapqc_gate.io.opening import name_of, open_cells
 from mapqc_gate.io.tiles import read_tiles, shape_of
 from mapqc_gate.models import codes
-from mapqc_gate.models.expression import Expression, Tile
 from mapqc_gate.models.findings import Finding, InvalidInput, all_quoted, counted, quoted, suggestion
 
 _TRIED = ("raw", "counts", "X")  # those most likely to hold every gene come first

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array, issparse
 
+from mapqc_gate.expression import Tile
 from mapqc_gate.io import elements
-from mapqc_gate.models.expression import Tile
 
 VALUES_A_TILE = 1 << 21
 _MOST_FOR_WHOLE_CHUNKS = 1 << 25

@@ -1,56 +1,102 @@
-"""The checks: defined once here, and shown by the terminal, pytest, the reports and GitHub."""
+"""The verdicts, and the checks that lead to them. The terminal, pytest, the reports and GitHub all show these."""
 
-from enum import StrEnum
+from collections.abc import Collection
+from enum import Enum, StrEnum, auto
+from typing import Self
 
-from mapqc_gate.models.base import Model
+from mapqc_gate.models import Model
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    UNDER_INTEGRATED = "under-integrated"
+    OVER_INTEGRATED = "over-integrated"
+    INVALID = "invalid"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.INVALID: 2, Verdict.INCONCLUSIVE: 3}.get(self, 1)
+
+
+class CheckKind(Enum):
+    INPUT = auto()  # can the input be judged at all?
+    MAPPING = auto()
+    SECOND_OPINION = auto()  # a check only where the policy limits it
 
 
 class CheckName(StrEnum):
     """In the order they are shown."""
 
-    SCHEMA = "schema"
-    DATA = "data"
-    REFERENCE = "reference"
-    CONTROLS_PRESENT = "controls-present"
-    COVERAGE = "coverage"
-    CONTROL_TEST = "control-test"
-    CONTROL_SAMPLES = "control-samples"
-    CASE_TEST = "case-test"
-    STRUCTURE = "structure"
-    BATCH_LISI = "batch-lisi"
-    DONOR_LISI = "donor-lisi"
-    KBET = "kbet"
-    KNN_CORRELATION = "knn-correlation"
-    CLUSTER_PRESERVATION = "cluster-preservation"
+    label: str
+    kind: CheckKind
+    consequence: Verdict  # the verdict that its failure gives
+    passed_message: str  # for input checks, which have no figure to report
+
+    SCHEMA = (
+        "schema",
+        "Manifest and policy",
+        CheckKind.INPUT,
+        Verdict.INVALID,
+        "The settings are complete and well formed.",
+    )
+    DATA = "data", "Query data", CheckKind.INPUT, Verdict.INVALID, "The embedding and the columns are usable."
+    REFERENCE = "reference", "Reference", CheckKind.INPUT, Verdict.INVALID, "The reference can give a baseline."
+    CONTROLS_PRESENT = (
+        "controls-present",
+        "Controls present",
+        CheckKind.INPUT,
+        Verdict.INVALID,
+        "The query has control samples.",
+    )
+
+    COVERAGE = "coverage", "Coverage", CheckKind.MAPPING, Verdict.INCONCLUSIVE
+    CONTROL_TEST = "control-test", "Control test", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
+    CONTROL_SAMPLES = "control-samples", "Control samples", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
+    CASE_TEST = "case-test", "Case test", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
+    STRUCTURE = "structure", "Cell types kept", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
+
+    BATCH_LISI = "batch-lisi", "Batch LISI", CheckKind.SECOND_OPINION, Verdict.UNDER_INTEGRATED
+    DONOR_LISI = "donor-lisi", "Donor LISI", CheckKind.SECOND_OPINION, Verdict.UNDER_INTEGRATED
+    KBET = "kbet", "kBET", CheckKind.SECOND_OPINION, Verdict.UNDER_INTEGRATED
+    KNN_CORRELATION = (
+        "knn-correlation",
+        "Within-query kNN correlation",
+        CheckKind.SECOND_OPINION,
+        Verdict.OVER_INTEGRATED,
+    )
+    CLUSTER_PRESERVATION = (
+        "cluster-preservation",
+        "Cluster preservation",
+        CheckKind.SECOND_OPINION,
+        Verdict.OVER_INTEGRATED,
+    )
+
+    # The defaults are for type checkers, which take a look-up such as `CheckName("kbet")` for a call of this method.
+    def __new__(
+        cls,
+        value: str,
+        label: str = "",
+        kind: CheckKind = CheckKind.MAPPING,
+        consequence: Verdict = Verdict.INCONCLUSIVE,
+        passed_message: str = "",
+    ) -> Self:
+        member = str.__new__(cls, value)
+        member._value_ = value
+        member.label = label
+        member.kind = kind
+        member.consequence = consequence
+        member.passed_message = passed_message
+        return member
 
     @property
     def on_input(self) -> bool:
-        return self in INPUT_CHECKS
+        return self.kind is CheckKind.INPUT
 
-    @property
-    def label(self) -> str:
-        return _LABELS[self]
-
-
-_LABELS = {
-    CheckName.SCHEMA: "Manifest and policy",
-    CheckName.DATA: "Query data",
-    CheckName.REFERENCE: "Reference",
-    CheckName.CONTROLS_PRESENT: "Controls present",
-    CheckName.COVERAGE: "Coverage",
-    CheckName.CONTROL_TEST: "Control test",
-    CheckName.CONTROL_SAMPLES: "Control samples",
-    CheckName.CASE_TEST: "Case test",
-    CheckName.STRUCTURE: "Cell types kept",
-    CheckName.BATCH_LISI: "Batch LISI",
-    CheckName.DONOR_LISI: "Donor LISI",
-    CheckName.KBET: "kBET",
-    CheckName.KNN_CORRELATION: "Within-query kNN correlation",
-    CheckName.CLUSTER_PRESERVATION: "Cluster preservation",
-}
-INPUT_CHECKS = tuple(CheckName)[:4]
-MAPPING_CHECKS = tuple(CheckName)[4:9]
-"""Every result has the input checks and these. A second opinion joins them only where the policy limits it."""
+    @classmethod
+    def in_result(cls, limited_opinions: Collection[str] = ()) -> list[Self]:
+        """The checks that a result holds, under a policy that limits these second opinions."""
+        return [name for name in cls if name.kind is not CheckKind.SECOND_OPINION or name in limited_opinions]
 
 
 class Status(StrEnum):
@@ -77,3 +123,10 @@ class Check(Model):
     """Whether the value, interval and limit are shares, to be shown as percentages."""
     waiver: str | None = None
     """The reason given in the policy."""
+
+
+class GroupStatus(StrEnum):
+    USABLE = "usable"
+    SET_ASIDE = "set-aside"
+    CASE_SPECIFIC = "case-specific"
+    TOO_THIN = "too-thin"

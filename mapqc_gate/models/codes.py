@@ -109,44 +109,40 @@ EVERYWHERE = Code(
 UNTESTED = Code(
     "lost-biology-untested", _WARNING, CheckName.STRUCTURE, "Nothing in the query could show a loss of biology."
 )
-UNUSED_WAIVER = Code("waiver-unused", _INFO, CheckName.SCHEMA, "A waiver for this submission had no effect.")
+UNUSED_WAIVER = Code("waiver-unused", _INFO, _SCHEMA, "A waiver for this submission had no effect.")
 
 
-EXPRESSION_ABSENT = Code(
-    "expression-absent", Severity.INFO, CheckName.DATA, "`explain` found no expression, so it compared no genes."
-)
+EXPRESSION_ABSENT = Code("expression-absent", _INFO, _DATA, "`explain` found no expression, so it compared no genes.")
 EXPRESSION_UNREADABLE = Code(
-    "expression-unreadable", Severity.WARNING, CheckName.DATA, "The expression file or layer is missing or damaged."
+    "expression-unreadable", _WARNING, _DATA, "The expression file or layer is missing or damaged."
 )
 EXPRESSION_UNMATCHED = Code(
     "expression-unmatched",
-    Severity.WARNING,
-    CheckName.DATA,
+    _WARNING,
+    _DATA,
     "The expression file's cell names do not match the query's, one to one.",
 )
-EXPRESSION_VALUES = Code(
-    "expression-values", Severity.WARNING, CheckName.DATA, "The expression is neither counts nor log-normalised."
-)
+EXPRESSION_VALUES = Code("expression-values", _WARNING, _DATA, "The expression is neither counts nor log-normalised.")
 GENE_SYMBOLS_ABSENT = Code(
     "gene-symbols-absent",
-    Severity.WARNING,
-    CheckName.DATA,
+    _WARNING,
+    _DATA,
     "No gene has a familiar symbol, so the signs of an artifact that go by name could not be looked for.",
 )
 ARTIFACT_SUSPECTED = Code(
     "artifact-suspected",
-    Severity.WARNING,
+    _WARNING,
     CheckName.CASE_TEST,
     "The distant cells of a case-specific cell type are of poor quality, or many of their genes may be artifacts.",
 )
 
 
 BRANDING_UNUSABLE = Code(
-    "branding-unusable", Severity.WARNING, CheckName.SCHEMA, "The consortium's logo or templates could not be read."
+    "branding-unusable", _WARNING, _SCHEMA, "The consortium's logo or templates could not be read."
 )
 
 
-NAME_SHARED = Code("name-shared", Severity.ERROR, CheckName.SCHEMA, "Two manifests under one policy have one name.")
+NAME_SHARED = Code("name-shared", _ERROR, _SCHEMA, "Two manifests under one policy have one name.")
 
 
 _INTRODUCTION = """\

@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from mapqc_gate.models.base import Model, Share
-from mapqc_gate.models.checks import CheckName
-from mapqc_gate.models.evidence import GroupStatus
+from mapqc_gate.models import Model, Share
+from mapqc_gate.models.checks import CheckName, GroupStatus
 from mapqc_gate.models.policy import Opinion
 
 Mark = Literal["ambient", "stress", "ribosomal", "mitochondrial"]

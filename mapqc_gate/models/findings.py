@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from enum import StrEnum
 from itertools import islice
 
-from mapqc_gate.models.base import Model
+from mapqc_gate.models import Model
 from mapqc_gate.models.checks import CheckName
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
-from mapqc_gate.models.base import Model
+from mapqc_gate.models import Model
 
 MANIFEST_ENDING = ".mapqc.yaml"
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from mapqc_gate.models.base import Model, Share
+from mapqc_gate.models import Model, Share
 from mapqc_gate.models.checks import CheckName
 from mapqc_gate.models.manifest import Sha256, Source
 

@@ -1,26 +1,158 @@
-"""The `result.json` file."""
+"""The `result.json` file: a verdict, the figures behind it, and what it was computed from.
 
-from enum import StrEnum
+Shares run from 0 to 1, and None means that nothing could be measured. A result holds no absolute paths.
+"""
+
 from typing import Literal
 
-from mapqc_gate.models.base import Model
-from mapqc_gate.models.checks import Check
-from mapqc_gate.models.evidence import CaseTest, ControlTest, Dataset, Group, Sample
+from pydantic import Field
+
+from mapqc_gate.models import Model, Share
+from mapqc_gate.models.checks import Check, GroupStatus, Verdict
 from mapqc_gate.models.explanation import Explanation
 from mapqc_gate.models.findings import Finding
-from mapqc_gate.models.provenance import Provenance
+from mapqc_gate.models.manifest import Columns
+from mapqc_gate.models.policy import Limits, Scoring
+
+Interval = tuple[float, float]
 
 
-class Verdict(StrEnum):
-    PASS = "pass"
-    UNDER_INTEGRATED = "under-integrated"
-    OVER_INTEGRATED = "over-integrated"
-    INVALID = "invalid"
-    INCONCLUSIVE = "inconclusive"
+class ControlTest(Model):
+    distant_share: Share | None = None
+    """For each control cell, the share of its neighborhoods in which its sample is distant, averaged over cells."""
+    interval: Interval | None = None
+    """99% interval for the draw of neighborhoods."""
+    limit: Share
+    stranded_share: Share | None = None
+    """The part of `distant_share` that comes from cells with no reference near them."""
+    above_cutoff: Share | None = None
+    """The published summary: the share of scored control cells with a MapQC score above 2."""
+    driving_samples: tuple[str, ...] = ()
+    """Where the limit is not met, the control samples that add most to the share."""
+    driving_groups: tuple[str, ...] = ()
 
-    @property
-    def exit_code(self) -> int:
-        return {Verdict.PASS: 0, Verdict.INVALID: 2, Verdict.INCONCLUSIVE: 3}.get(self, 1)
+
+class Contrast(Model):
+    """One case label against the controls, in one cell type."""
+
+    label: str
+    group: str
+    bar: float
+    """A case sample stands out in a neighborhood where its z-score exceeds both 0 and the controls' by this much."""
+    case_share: Share
+    """The share of cells that stand out in the median case sample, or less if too few samples or donors reach that."""
+    excess: float
+    """`case_share` less the controls' share."""
+    interval: Interval
+    samples: int
+    """Case samples with enough scored cells here."""
+    supporting_samples: tuple[str, ...]
+    """Those whose own excess is above the limit."""
+    supporting_donors: int
+    retained: bool
+
+
+class CaseLabel(Model):
+    label: str
+    status: Literal["retained", "not-retained", "undecided"]
+    samples: int
+    donors: int
+    replicated: bool
+    """False where the label has one sample or one donor."""
+    above_cutoff: Share | None = None
+    best: Contrast | None = None
+    """The cell type with the strongest evidence."""
+
+
+class CaseTest(Model):
+    limit: Share
+    labels: tuple[CaseLabel, ...] = ()
+    """Empty where the query has no cases."""
+
+
+class Group(Model):
+    """A cell type or cluster of the query."""
+
+    name: str
+    status: GroupStatus
+    control_cells: int
+    case_cells: int
+    control_share: Share | None = None
+    case_share: Share | None = None
+    """Distant share of all case cells together."""
+    contrasts: tuple[Contrast, ...] = ()
+
+
+class Sample(Model):
+    """A sample of the query."""
+
+    name: str
+    """Its id, followed by its dataset where ids recur."""
+    dataset: str
+    donor: str | None = None
+    condition: str
+    control: bool
+    cells: int
+    scored_cells: int
+    stranded_cells: int
+    distant_share: Share | None = None
+    k_min: int
+    """The size at which its cells' neighborhoods start."""
+    by_group: dict[str, Share] = {}
+    """Its distant share in each cell type where it has enough scored cells."""
+
+
+class Dataset(Model):
+    """A dataset of the query."""
+
+    name: str
+    control_samples: int
+    case_samples: int
+    cells: int
+    control_share: Share | None = None
+    interval: Interval | None = None
+    case_share: Share | None = None
+
+
+class Input(Model):
+    """The query or the reference, as declared and as found."""
+
+    file: str | None = None
+    """The file's name or address; None for data in memory."""
+    sha256: str | None = None
+    """The file's checksum, where one was declared and verified."""
+    content_sha256: str | None = None
+    """Checksum of the coordinates and labels that were used."""
+    embedding: str | None = None
+    columns: Columns = Columns()
+    query_label: str | None = None
+    control: tuple[str, ...] = ()
+    cells: int | None = None
+    dimensions: int | None = None
+    samples: int | None = None
+    datasets: int | None = None
+
+
+class Provenance(Model):
+    query: Input = Input()
+    reference: Input = Input()
+    manifest: str | None = None
+    policy: str | None = None
+    """The policy's file name; None where the built-in defaults applied."""
+    policy_sha256: str | None = None
+    overrides: tuple[str, ...] = ()
+    """The flags that took the place of a value in the policy or the manifest."""
+    parameters: Scoring = Scoring()
+    """As resolved. Where sizes were derived, `k_min` is the smallest over the samples."""
+    derived: tuple[str, ...] = ()
+    """The parameters that were derived from the data."""
+    limits: Limits = Limits()
+    grouping: Literal["query labels", "transferred labels", "clusters"] | None = None
+    projection: Literal["UMAP", "PCA"] | None = None
+    """What the map shows."""
+    versions: dict[str, str] = {}
+    command: str | None = None
+    """A shell command that gives this result again."""
 
 
 class Record(Model):
@@ -42,3 +174,13 @@ class Record(Model):
     findings: tuple[Finding, ...] = ()
     explanation: Explanation | None = None
     provenance: Provenance
+
+
+class Branding(Model):
+    """The `branding.json` file beside a result, kept so that its reports can be drawn again in a consortium's look."""
+
+    version: Literal[1] = 1
+    name: str | None = None
+    logo: str | None = Field(None, pattern=r"^data:image/(png|jpeg|svg\+xml);base64,[A-Za-z0-9+/=]*$")
+    templates: dict[str, str] = {}
+    """The source of each template that takes the place of a built-in one, by name."""

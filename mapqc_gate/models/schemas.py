@@ -2,7 +2,7 @@
 
 import json
 
-from mapqc_gate.models.base import Model
+from mapqc_gate.models import Model
 from mapqc_gate.models.manifest import Submission
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record

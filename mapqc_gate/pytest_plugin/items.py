@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS, Check, CheckName, Status
-from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
+from mapqc_gate.models.result import Record
 from mapqc_gate.pytest_plugin.submissions import Submissions
 from mapqc_gate.report import text
 from mapqc_gate.testing import blocking, headline, reasons
@@ -17,12 +17,11 @@ class Manifest(pytest.File):
         submissions = Submissions.of(self.config)
         submissions.collected.add(self.path)
         limited = submissions.policy(self.path).second_opinions
-        for name in CheckName:
-            if name in (*INPUT_CHECKS, *MAPPING_CHECKS, *limited):
-                item = CheckItem.from_parent(self, name=str(name))
-                item.add_marker("mapqc")
-                item.add_marker("mapqc_input" if name.on_input else "mapqc_mapping")
-                yield item
+        for name in CheckName.in_result(limited):
+            item = CheckItem.from_parent(self, name=str(name))
+            item.add_marker("mapqc")
+            item.add_marker("mapqc_input" if name.on_input else "mapqc_mapping")
+            yield item
 
 
 class CheckItem(pytest.Item):

@@ -12,8 +12,8 @@ from mapqc_gate.batch import check_submission, policy_or_defaults
 from mapqc_gate.inputs.prepare import ReferenceCache
 from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
 from mapqc_gate.manifests import folder_name, name_of, namesakes
+from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.result import Verdict
 from mapqc_gate.outputs import files_read, require_apart
 from mapqc_gate.pytest_plugin import finding
 from mapqc_gate.pytest_plugin.sharing import compute_once

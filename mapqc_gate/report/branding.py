@@ -4,10 +4,10 @@ import os
 from base64 import b64encode
 from pathlib import Path
 
-from mapqc_gate.models.branding import Branding
 from mapqc_gate.models.codes import BRANDING_UNUSABLE
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Consortium
+from mapqc_gate.models.result import Branding
 
 LARGEST = 1_000_000
 """Bytes, for the logo and for the templates together."""

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from mapqc_gate.models.branding import Branding
-from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.models.checks import Verdict
+from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import folder, text
 from mapqc_gate.report.figures import heat
 

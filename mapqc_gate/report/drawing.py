@@ -7,12 +7,11 @@ from typing import Any
 from jinja2 import TemplateSyntaxError
 
 from mapqc_gate.io.ownership import GENERATOR, seal
-from mapqc_gate.models.branding import Branding
-from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
+from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import ReportError, folder, markdown, multiqc, page, text
 from mapqc_gate.report import pdf as printer
 from mapqc_gate.report.templating import environment
+from mapqc_gate.tables import Tables
 
 
 class Drawing:

@@ -12,12 +12,11 @@ from pydantic import ValidationError
 
 from mapqc_gate.io import ownership
 from mapqc_gate.io.atomic import locked, partial_files, write_atomically
-from mapqc_gate.models.base import Model
-from mapqc_gate.models.branding import Branding
-from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
+from mapqc_gate.models import Model
+from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import FolderError, tables
 from mapqc_gate.report.text import plain
+from mapqc_gate.tables import Tables
 
 RECORD = "result.json"
 HTML = "report.html"

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from mapqc_gate.models.checks import Status
+from mapqc_gate.models.checks import Status, Verdict
 from mapqc_gate.models.findings import counted
-from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.models.result import Record
 from mapqc_gate.report import text
 
 COMMENT_LIMIT = 65_000

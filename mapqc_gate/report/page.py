@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from mapqc_gate.models.branding import Branding
 from mapqc_gate.models.checks import Status
-from mapqc_gate.models.evidence import Contrast
-from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
+from mapqc_gate.models.result import Branding, Contrast, Record
 from mapqc_gate.report import text
 from mapqc_gate.report.figures import heat
 from mapqc_gate.report.figures.catalog import FIGURES
 from mapqc_gate.report.figures.neighborhoods import kept_sizes
+from mapqc_gate.tables import Tables
 
 
 def context(record: Record, tables: Tables, branding: Branding) -> dict[str, Any]:

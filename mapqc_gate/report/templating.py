@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from mapqc_gate import __version__
 from mapqc_gate.models.findings import counted
-from mapqc_gate.models.tables import CUTOFF
 from mapqc_gate.report import text
 from mapqc_gate.report.figures import layout
 from mapqc_gate.resources import resource
+from mapqc_gate.tables import CUTOFF
 
 _FILTERS = {
     "percent": text.percent,

@@ -6,9 +6,9 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mapqc_gate.models.checks import Check, Status
+from mapqc_gate.models.checks import Check, Status, Verdict
 from mapqc_gate.models.findings import Finding, Severity
-from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.models.result import Record
 from mapqc_gate.report import text
 from mapqc_gate.report.text import plain
 

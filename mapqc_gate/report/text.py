@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Severity, counted
-from mapqc_gate.models.result import Record, Verdict
+from mapqc_gate.models.result import Record
 
 MISSING = "\N{EN DASH}"
 MARKS = {

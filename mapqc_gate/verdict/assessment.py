@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from mapqc_gate.models import codes
-from mapqc_gate.models.checks import Status
-from mapqc_gate.models.evidence import CaseTest, ControlTest, Group, GroupStatus
+from mapqc_gate.models.checks import GroupStatus, Status
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Limits
+from mapqc_gate.models.result import CaseTest, ControlTest, Group
 from mapqc_gate.verdict import breakdown
 from mapqc_gate.verdict.case import case_test
 from mapqc_gate.verdict.control import control_test

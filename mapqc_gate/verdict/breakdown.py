@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapqc_gate.models.evidence import Contrast, Dataset, Group, GroupStatus, Sample
+from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.policy import Limits
+from mapqc_gate.models.result import Contrast, Dataset, Group, Sample
 from mapqc_gate.verdict.measurements import Measurements, divide, share
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckName, Status
-from mapqc_gate.models.evidence import CaseLabel, CaseTest, Contrast
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Limits
+from mapqc_gate.models.result import CaseLabel, CaseTest, Contrast
 from mapqc_gate.verdict.contrasts import Cases, contrast, strength
 from mapqc_gate.verdict.measurements import Array, Measurements, listed
 from mapqc_gate.verdict.outcome import MORE_NEIGHBORHOODS, Outcome

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapqc_gate.models.checks import Status
-from mapqc_gate.models.evidence import Contrast
 from mapqc_gate.models.policy import Limits
-from mapqc_gate.models.tables import CUTOFF
+from mapqc_gate.models.result import Contrast
+from mapqc_gate.tables import CUTOFF
 from mapqc_gate.verdict.measurements import Array, Estimate, Measurements, divide
 
 BARS = {3: CUTOFF, 2: 2 * CUTOFF, 1: 3 * CUTOFF}

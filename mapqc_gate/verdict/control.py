@@ -4,8 +4,8 @@ import numpy as np
 
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckName, Status
-from mapqc_gate.models.evidence import ControlTest
 from mapqc_gate.models.policy import Limits
+from mapqc_gate.models.result import ControlTest
 from mapqc_gate.verdict.measurements import Array, Measurements, listed, share
 from mapqc_gate.verdict.outcome import MORE_NEIGHBORHOODS, Outcome
 

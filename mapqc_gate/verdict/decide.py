@@ -4,35 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mapqc_gate.models import codes
-from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS, Check, CheckName, Status
+from mapqc_gate.models.checks import Check, CheckKind, CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Severity
 from mapqc_gate.models.policy import Policy, Waiver
-from mapqc_gate.models.result import Verdict
 from mapqc_gate.verdict.measurements import listed
-
-_MIXING = (
-    CheckName.CONTROL_TEST,
-    CheckName.CONTROL_SAMPLES,
-    CheckName.BATCH_LISI,
-    CheckName.DONOR_LISI,
-    CheckName.KBET,
-)
-_KEEPING = (CheckName.STRUCTURE, CheckName.KNN_CORRELATION, CheckName.CLUSTER_PRESERVATION)
-# The first of these that holds gives the verdict. The case test means little until the controls are known to mix.
-_PRECEDENCE = (
-    (INPUT_CHECKS, Status.FAILED, Verdict.INVALID),
-    (_MIXING, Status.FAILED, Verdict.UNDER_INTEGRATED),
-    (_KEEPING, Status.FAILED, Verdict.OVER_INTEGRATED),
-    ((CheckName.COVERAGE, *_MIXING), Status.INCONCLUSIVE, Verdict.INCONCLUSIVE),
-    ((CheckName.CASE_TEST,), Status.FAILED, Verdict.OVER_INTEGRATED),
-    *((tuple(CheckName), status, Verdict.INCONCLUSIVE) for status in (Status.INCONCLUSIVE, Status.FAILED)),
-)
-_SOUND_INPUT = {
-    CheckName.SCHEMA: "The settings are complete and well formed.",
-    CheckName.DATA: "The embedding and the columns are usable.",
-    CheckName.REFERENCE: "The reference can give a baseline.",
-    CheckName.CONTROLS_PRESENT: "The query has control samples.",
-}
 
 
 class Decision(NamedTuple):
@@ -44,7 +19,9 @@ class Decision(NamedTuple):
 def input_checks(findings: Sequence[Finding]) -> Iterator[Check]:
     """Any error fails one of these. The others are then skipped, since reading may have stopped before them."""
     errors = [finding for finding in findings if finding.severity is Severity.ERROR]
-    for name in INPUT_CHECKS:
+    for name in CheckName:
+        if not name.on_input:
+            continue
         own = [error for error in errors if (error.check if error.check.on_input else CheckName.DATA) is name]
         if own:
             more = f" (the first of {len(own)} errors)" if len(own) > 1 else ""
@@ -53,12 +30,13 @@ def input_checks(findings: Sequence[Finding]) -> Iterator[Check]:
         elif errors:
             yield Check(name=name, status=Status.SKIPPED, message="No error so far; the input is invalid elsewhere.")
         else:
-            yield Check(name=name, status=Status.PASSED, message=_SOUND_INPUT[name])
+            yield Check(name=name, status=Status.PASSED, message=name.passed_message)
 
 
 def unscored_checks(policy: Policy) -> Iterator[Check]:
-    for name in (*MAPPING_CHECKS, *map(CheckName, policy.second_opinions)):
-        yield Check(name=name, status=Status.SKIPPED, message="Not run, since the input is invalid.")
+    for name in CheckName.in_result(policy.second_opinions):
+        if not name.on_input:
+            yield Check(name=name, status=Status.SKIPPED, message="Not run, since the input is invalid.")
 
 
 def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None]) -> Decision:
@@ -73,17 +51,17 @@ def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequen
         elif check.name is CheckName.CASE_TEST and policy.case_test == "advisory":
             final[check.name] = check.model_copy(update={"status": Status.ADVISORY})
 
-    verdict, summary = next(
-        (
-            (verdict, final[name].message.removesuffix("."))
-            for names, status, verdict in _PRECEDENCE
-            for name in names
-            if name in final and final[name].status is status
-        ),
-        (Verdict.PASS, ""),
-    )
+    verdict, summary = Verdict.PASS, ""
+    if unmet := [check for check in final.values() if check.status in (Status.FAILED, Status.INCONCLUSIVE)]:
+        deciding = min(unmet, key=_precedence)
+        verdict = deciding.name.consequence if deciding.status is Status.FAILED else Verdict.INCONCLUSIVE
+        summary = deciding.message.removesuffix(".")
     case = final[CheckName.CASE_TEST]
-    if case.status is not Status.SKIPPED and any(final[name].status is Status.FAILED for name in _MIXING[:2]):
+    controls_apart = any(
+        check.status is Status.FAILED and check.name.kind is CheckKind.MAPPING and _tests_mixing(check.name)
+        for check in unmet
+    )
+    if case.status is not Status.SKIPPED and controls_apart:
         message = "Not judged: while the controls do not mix, distant cases may only show the batch effect."
         final[case.name] = Check(name=case.name, status=Status.SKIPPED, message=message)
     summary = summary or _passed(final)
@@ -94,7 +72,7 @@ def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequen
 
 def rejected_for_good(decision: Decision) -> bool:
     """Whether more neighborhoods could change neither the rejection nor its kind."""
-    mixing_open = any(check.name in _MIXING and check.status is Status.INCONCLUSIVE for check in decision.checks)
+    mixing_open = any(_tests_mixing(check.name) and check.status is Status.INCONCLUSIVE for check in decision.checks)
     return decision.verdict is Verdict.UNDER_INTEGRATED or (
         decision.verdict is Verdict.OVER_INTEGRATED and not mixing_open
     )
@@ -118,12 +96,26 @@ def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
             )
 
 
+def _precedence(check: Check) -> int:
+    """Of the checks that did not pass, the one with the lowest number gives the verdict."""
+    consequence = check.name.consequence
+    if check.status is Status.INCONCLUSIVE:
+        return 3 if check.name is CheckName.COVERAGE or _tests_mixing(check.name) else 5
+    if check.name is CheckName.CASE_TEST:
+        return 4  # it means little until the controls are known to mix
+    return {Verdict.INVALID: 0, Verdict.UNDER_INTEGRATED: 1, Verdict.OVER_INTEGRATED: 2}.get(consequence, 6)
+
+
+def _tests_mixing(name: CheckName) -> bool:
+    return name.consequence is Verdict.UNDER_INTEGRATED
+
+
 def _waivers(policy: Policy, name: str) -> list[Waiver]:
     return [waiver for waiver in policy.waivers if waiver.submission == name]
 
 
 def _biology_tested(status: dict[CheckName, Status]) -> bool:
-    return any(status.get(name, Status.SKIPPED) is not Status.SKIPPED for name in (CheckName.CASE_TEST, *_KEEPING))
+    return any(name.consequence is Verdict.OVER_INTEGRATED and status[name] is not Status.SKIPPED for name in status)
 
 
 def _passed(checks: dict[CheckName, Check]) -> str:

@@ -11,8 +11,8 @@ from mapqc_gate.engine.centers import spread
 from mapqc_gate.engine.neighborhoods import SampleCodes, Sizing
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.policy import Scoring
-from mapqc_gate.models.tables import CUTOFF
 from mapqc_gate.scoring import make_scorer, make_sizing, order_of
+from mapqc_gate.tables import CUTOFF
 from mapqc_gate.verdict.contrasts import marks
 from mapqc_gate.verdict.fitting import LARGEST_K, PAPER_K_MAX, PAPER_K_MIN, fitted_k_min
 from mapqc_gate.verdict.grouping import LANDMARKS, group_query

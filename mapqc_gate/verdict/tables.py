@@ -7,8 +7,8 @@ import pandas as pd
 
 from mapqc_gate.engine.arrays import Floats, evenly
 from mapqc_gate.mapping import MappedQuery
-from mapqc_gate.models.tables import Tables
 from mapqc_gate.scoring import cell_table, neighborhood_table, order_of
+from mapqc_gate.tables import Tables
 from mapqc_gate.verdict.measuring import Measuring
 
 _POINTS_A_SIDE = 10_000

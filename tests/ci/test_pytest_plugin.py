@@ -4,10 +4,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS
+from mapqc_gate.models.checks import CheckName
 from mapqc_gate.pytest_plugin import submissions
 
-CHECKS = len(INPUT_CHECKS + MAPPING_CHECKS)
+CHECKS = len(CheckName.in_result())
 WAIVER = "waivers: [{submission: lab, check: case-test, reason: A mild disease}]"
 
 

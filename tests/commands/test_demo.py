@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from mapqc_gate import demo
 from mapqc_gate.cli import main
-from mapqc_gate.models.result import Verdict
+from mapqc_gate.models.checks import Verdict
 
 
 def test_the_demo_shows_three_verdicts(demo_folder):

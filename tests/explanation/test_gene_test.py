@@ -15,7 +15,7 @@ from mapqc_gate.explanation.genes import compare_genes, symbol_findings
 from mapqc_gate.explanation.moments import Tally, welch
 from mapqc_gate.io.expression import read_expression
 from mapqc_gate.io.tiles import read_tiles
-from mapqc_gate.models.evidence import Group
+from mapqc_gate.models.result import Group
 from mapqc_gate.simulate_counts import with_counts
 
 DISEASE = {f"DISEASE{i}" for i in range(6)}

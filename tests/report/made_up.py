@@ -3,14 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from mapqc_gate.models.checks import INPUT_CHECKS, MAPPING_CHECKS, Check, CheckName
-from mapqc_gate.models.evidence import CaseLabel, CaseTest, Contrast, ControlTest, Dataset, Group, Sample
+from mapqc_gate.models.checks import Check, CheckName
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.manifest import Columns
-from mapqc_gate.models.provenance import Input, Provenance
-from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
+from mapqc_gate.models.result import (
+    CaseLabel,
+    CaseTest,
+    Contrast,
+    ControlTest,
+    Dataset,
+    Group,
+    Input,
+    Provenance,
+    Record,
+    Sample,
+)
 from mapqc_gate.result import Result
+from mapqc_gate.tables import Tables
 
 HOSTILE = '=1+1 <script>alert(1)</script><img src="https://example.org/x"> $x$ [a](b) @name #1 {{7*7}} [red]|`&amp;'
 LONG = "肺胞マクロファージ Альвеолярный макрофаг κύτταρο CD4+ tissue-resident خلية "
@@ -82,7 +91,7 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=0.
             Dataset(name=f"{label}study {n}", control_samples=2, case_samples=1, cells=600, control_share=share)
             for n in range(2)
         ],
-        checks=[_check(check, verdict, share, kinds[0], waiver) for check in INPUT_CHECKS + MAPPING_CHECKS],
+        checks=[_check(check, verdict, share, kinds[0], waiver) for check in CheckName.in_result()],
         findings=[_finding("warning", label)],
         provenance=Provenance(
             query=Input(columns=Columns(sample=f"{label}sample", role="role"), query_label="query", **side),
@@ -119,7 +128,7 @@ def _finding(severity, label):
 def _invalid(label, name):
     checks = [
         Check(name=check, status="failed" if check is CheckName.DATA else "skipped", message="Not readable.")
-        for check in INPUT_CHECKS + MAPPING_CHECKS
+        for check in CheckName.in_result()
     ]
     record = Record(
         name=label + name,

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from mapqc_gate.models.checks import Check
-from mapqc_gate.models.result import Verdict
+from mapqc_gate.models.checks import Check, Verdict
 from mapqc_gate.report import markdown, terminal, text
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])

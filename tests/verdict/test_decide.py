@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from mapqc_gate.models.checks import MAPPING_CHECKS, Check, CheckName, Status
+from mapqc_gate.models.checks import Check, CheckKind, CheckName, Status
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.verdict.decide import decide, remarks
 
@@ -38,7 +38,11 @@ def test_precedence(statuses, verdict):
 
 
 @given(
-    st.dictionaries(st.sampled_from(MAPPING_CHECKS), st.sampled_from([Status.FAILED, Status.INCONCLUSIVE]), min_size=1)
+    st.dictionaries(
+        st.sampled_from([name for name in CheckName if name.kind is CheckKind.MAPPING]),
+        st.sampled_from([Status.FAILED, Status.INCONCLUSIVE]),
+        min_size=1,
+    )
 )
 def test_no_check_that_is_failed_or_open_ever_passes(statuses):
     assert decision(**{name.name.lower(): status for name, status in statuses.items()}).verdict != "pass"

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
 from mapqc_gate.report.figures import cell_types, embedding, heat, limits, neighborhoods
 from mapqc_gate.report.figures.layout import Panel
+from mapqc_gate.tables import Tables
 
 FIGURES: dict[str, Callable[[Record, Tables], list[Panel]]] = {
     "limits": lambda record, _: limits.control(record) + limits.case(record),

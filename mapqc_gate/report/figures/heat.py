@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapqc_gate.models.evidence import Sample
-from mapqc_gate.models.result import Record
+from mapqc_gate.models.result import Record, Sample
 from mapqc_gate.report.figures.layout import SLANT, WIDE, Panel, chunks, text_width
 from mapqc_gate.report.figures.raster import png
 

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.models.result import Record
-from mapqc_gate.models.tables import Tables
 from mapqc_gate.report.figures.layout import (
     HALF,
     SLANT,
@@ -22,6 +21,7 @@ from mapqc_gate.report.figures.layout import (
     text_width,
 )
 from mapqc_gate.report.figures.raster import scatter
+from mapqc_gate.tables import Tables
 
 _BAR, _BINS = 36, 24
 _MOST_SCORES = 12_000
