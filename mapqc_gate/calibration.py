@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median_low
+from textwrap import indent, wrap
 from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
+import yaml
 from numpy.typing import NDArray
 
 from mapqc_gate.api import judge
@@ -27,7 +29,7 @@ from mapqc_gate.models.checks import CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Findings, InvalidInput, all_quoted, counted, quoted
 from mapqc_gate.models.policy import Limits, Policy, Reference, Scoring
 from mapqc_gate.models.result import Provenance
-from mapqc_gate.report import policy_text, text
+from mapqc_gate.report import text
 from mapqc_gate.result import Result
 
 UNPINNABLE = "A policy can pin only a file. Write one with `mapqc-gate pack`, and calibrate that."
@@ -78,7 +80,7 @@ class Calibration:
         ]
         notes = [self.summary, "Distant share of each dataset, held out as a query:", *rows]
         with write_atomically(path) as temporary:
-            temporary.write_text(policy_text.render(policy, notes), encoding="utf-8")
+            temporary.write_text(_policy_yaml(policy, notes), encoding="utf-8")
 
 
 def calibrate(
@@ -229,3 +231,29 @@ def control_limit(shares: Sequence[float]) -> float | None:
     if len(within) < FEWEST or 2 * len(within) <= len(shares):
         return None
     return min(max(round(median_low(within) + HEADROOM, 2), FLOOR), CEILING)
+
+
+def _policy_yaml(policy: Policy, notes: Sequence[str]) -> str:
+    """The settings that were made, and every limit with its meaning. `notes` stand above the limits."""
+    settings = policy.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"limits"})
+    if policy.reference:
+        settings["reference"] = policy.reference.model_dump(mode="json", exclude_defaults=True)
+    sections = [_yaml_comment("Written by `mapqc-gate calibrate`. Paths start from this file's folder.")]
+    for key in Policy.model_fields:
+        if key == "limits":
+            limits = [
+                _yaml_comment(Limits.model_fields[name].description or "") + _yaml_entry(name, value)
+                for name, value in policy.limits
+            ]
+            sections.append("".join(map(_yaml_comment, notes)) + "limits:\n" + indent("".join(limits), "  "))
+        elif settings.get(key):
+            sections.append(_yaml_comment(Policy.model_fields[key].description or "") + _yaml_entry(key, settings[key]))
+    return "\n".join(sections)
+
+
+def _yaml_entry(key: str, value: object) -> str:
+    return yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _yaml_comment(words: str) -> str:
+    return "".join(f"# {line}\n" for line in wrap(words, 98))

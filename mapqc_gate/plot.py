@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from mapqc_gate.io.atomic import write_atomically
 from mapqc_gate.io.ownership import is_our_pdf, is_sealed, require_replaceable, seal
 from mapqc_gate.report import pdf, text
-from mapqc_gate.report.figures.catalog import FIGURES
-from mapqc_gate.report.figures.layout import WIDE, Panel
-from mapqc_gate.report.templating import environment
+from mapqc_gate.report.drawing import environment
+from mapqc_gate.report.figures import FIGURES
+from mapqc_gate.report.layout import WIDE, Panel
 
 if TYPE_CHECKING:
     from mapqc_gate.result import Result

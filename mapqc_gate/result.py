@@ -21,12 +21,17 @@ from mapqc_gate.tables import Tables
 if TYPE_CHECKING:
     from anndata import AnnData
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
     from mapqc_gate.flags import Location
 
 __all__ = ["FolderError", "ReportError", "Result", "save_index"]
+
+_OBS_COLUMNS = {
+    "mapqc_score": "mapqc_score",
+    "distant_share": "mapqc_distant_share",
+    "state": "mapqc_state",
+    "reason": "mapqc_reason",
+}
+"""The columns of `cells` that `annotate` copies, and their names in `obs`."""
 
 
 class Result(Record):
@@ -41,9 +46,9 @@ class Result(Record):
         cls, record: Record, tables: Tables, policy: Policy | None = None, policy_folder: Path | None = None
     ) -> Self:
         """The policy supplies the consortium's name, logo and templates."""
-        look, findings = branding.read(policy.consortium, policy_folder or Path()) if policy else (Branding(), [])
+        consortium, findings = branding.read(policy.consortium, policy_folder or Path()) if policy else (Branding(), [])
         new = [finding for finding in findings if finding not in record.findings]
-        return cls._join(record.model_copy(update={"findings": (*record.findings, *new)}), tables, look)
+        return cls._join(record.model_copy(update={"findings": (*record.findings, *new)}), tables, consortium)
 
     @classmethod
     def load(cls, folder: Location) -> Self:
@@ -58,9 +63,9 @@ class Result(Record):
         return result
 
     @classmethod
-    def _join(cls, record: Record, tables: Tables, look: Branding) -> Self:
+    def _join(cls, record: Record, tables: Tables, consortium: Branding) -> Self:
         result = cls(**dict(record))
-        result._tables, result._branding = tables, look
+        result._tables, result._branding = tables, consortium
         return result
 
     @property
@@ -83,7 +88,15 @@ class Result(Record):
 
     def annotate(self, adata: AnnData) -> None:
         """Add `mapqc_score`, `mapqc_distant_share`, `mapqc_state` and `mapqc_reason` to `adata.obs`, in place."""
-        annotate(adata, self.cells, self.provenance.query)
+        if self.cells.empty:
+            raise ValueError("This result has no scores, since its input was invalid.")
+        rows = _query_rows(adata.obs, self.provenance.query)
+        source = np.full(adata.n_obs, -1)  # each cell's row in `cells`, or -1 for a cell that has none
+        source[rows] = _match(adata.obs_names[rows], self.cells.index)
+        for column, name in _OBS_COLUMNS.items():
+            values = self.cells[column]
+            taken = pd.Series(values.array.take(source, allow_fill=True))
+            adata.obs[name] = taken.array if isinstance(values.dtype, pd.CategoricalDtype) else taken.to_numpy()
 
     def save(self, folder: Location, pdf: bool = False, *, overwrite: bool = False) -> None:
         """Write the result and its reports in place of any earlier ones.
@@ -138,26 +151,6 @@ def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Locatio
     summary = markdown.render([entry.record for entry in entries])
     files.write_index(Path(folder), page, summary, [name for name, _ in named], overwrite=overwrite)
     drawing.raise_problems()
-
-
-_COLUMNS = {
-    "mapqc_score": "mapqc_score",
-    "distant_share": "mapqc_distant_share",
-    "state": "mapqc_state",
-    "reason": "mapqc_reason",
-}
-
-
-def annotate(adata: AnnData, cells: pd.DataFrame, query: Input) -> None:
-    if cells.empty:
-        raise ValueError("This result has no scores, since its input was invalid.")
-    rows = _query_rows(adata.obs, query)
-    source = np.full(adata.n_obs, -1)
-    source[rows] = _match(adata.obs_names[rows], cells.index)
-    for column, name in _COLUMNS.items():
-        values = cells[column]
-        taken = pd.Series(values.array.take(source, allow_fill=True))
-        adata.obs[name] = taken.array if isinstance(values.dtype, pd.CategoricalDtype) else taken.to_numpy()
 
 
 def _query_rows(obs: pd.DataFrame, query: Input) -> NDArray[np.intp]:

@@ -56,7 +56,7 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
 
 def _judge_all(jobs: Sequence[Job], args: Namespace, judge: Judge | None, *, single: bool) -> int:
     from mapqc_gate.inputs.prepare import ReferenceCache
-    from mapqc_gate.report import explain_terminal, terminal
+    from mapqc_gate.report import terminal
     from mapqc_gate.result import save_index
 
     results, codes, cache = {}, [], ReferenceCache()
@@ -66,7 +66,7 @@ def _judge_all(jobs: Sequence[Job], args: Namespace, judge: Judge | None, *, sin
             problem = _problem(result.save, job.folder, pdf=args.pdf, overwrite=args.force)
         terminal.show(result)
         if result.explanation:
-            explain_terminal.show(result.explanation)
+            terminal.show_explanation(result.explanation)
         print(flush=True)
         codes += [result.verdict.exit_code, _complain(problem)]
         results[job.folder.name] = result

@@ -33,7 +33,7 @@ def read(consortium: Consortium, folder: Path) -> tuple[Branding, list[Finding]]
 def _logo(path: Path) -> str:
     if path.suffix.lower() not in _IMAGES:
         raise ValueError("it is not a PNG, JPEG or SVG file")
-    _vet([path])
+    _require_small_and_unlinked([path])
     return f"data:image/{_IMAGES[path.suffix.lower()]};base64,{b64encode(path.read_bytes()).decode()}"
 
 
@@ -41,11 +41,11 @@ def _templates(folder: Path) -> dict[str, str]:
     paths = sorted(path for path in folder.rglob("*") if path.suffix in _TEMPLATES)
     if not paths:
         raise ValueError("it is not a folder with templates in it")
-    _vet(paths)
+    _require_small_and_unlinked(paths)
     return {path.relative_to(folder).as_posix(): path.read_text("utf-8-sig") for path in paths}
 
 
-def _vet(paths: list[Path]) -> None:
+def _require_small_and_unlinked(paths: list[Path]) -> None:
     # A pull request could otherwise point a link at a secret, and find it in the published report.
     if any(path.resolve() != path for path in paths):
         raise ValueError("symbolic links are not followed")

@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import folder, text
-from mapqc_gate.report.figures import heat
+from mapqc_gate.report import figures, folder, text
 
 # The verdict comes first, since a mapping that erases all differences has the lowest control share of all.
 _TIERS = {Verdict.PASS: 0, Verdict.INCONCLUSIVE: 1, Verdict.UNDER_INTEGRATED: 2, Verdict.OVER_INTEGRATED: 2}
@@ -49,10 +48,11 @@ def rank(entries: Sequence[Entry]) -> list[Place]:
         link = quote((entry.folder / folder.HTML).as_posix())
         if entry.record.verdict is Verdict.INVALID:
             places.append(Place(entry.name, entry.record, link, None, None))
-        elif leader and _level(leader.record, entry.record):
+        elif leader and _within_noise(leader.record, entry.record):
             places.append(Place(entry.name, entry.record, link, leader.rank, leader.name))
         else:
-            places.append(leader := Place(entry.name, entry.record, link, position, None))
+            leader = Place(entry.name, entry.record, link, position, None)
+            places.append(leader)
     return places
 
 
@@ -73,17 +73,16 @@ def conclusion(places: Sequence[Place]) -> str:
 def caveat(places: Sequence[Place]) -> str | None:
     scored = [place.record for place in places if place.rank]
     unlike = [name for name, setting in _SETTINGS.items() if len(set(map(setting, scored))) > 1]
-    return (
-        f"These results have different {' and '.join(unlike)}, so their figures are not like for like."
-        if unlike
-        else None
-    )
+    if not unlike:
+        return None
+    return f"These results have different {' and '.join(unlike)}, so their figures are not like for like."
 
 
 def context(entries: Sequence[Entry], branding: Branding) -> dict[str, Any]:
+    """What `compare.html` sees."""
     places = rank(entries)
     rows = [
-        heat.Row(
+        figures.HeatRow(
             place.name,
             "",
             "control",
@@ -99,7 +98,7 @@ def context(entries: Sequence[Entry], branding: Branding) -> dict[str, Any]:
         "conclusion": conclusion(places),
         "caveat": caveat(places),
         "tally": text.tally(place.record for place in places),
-        "figure": heat.panels("Distant share of each result's controls in each cell type", rows, groups),
+        "figure": figures.heat_map("Distant share of each result's controls in each cell type", rows, groups),
         "branding": branding,
         "print": False,
         "embedded": False,
@@ -115,7 +114,7 @@ def _order(record: Record) -> tuple[tuple[int, bool], float]:
     return _tier(record), math.inf if share is None else share
 
 
-def _level(better: Record, worse: Record) -> bool:
+def _within_noise(better: Record, worse: Record) -> bool:
     """The two draws are taken as independent, so the arms of the intervals that face each other add in quadrature."""
     a, b = better.control, worse.control
     if better.verdict is not worse.verdict or _tier(better) != _tier(worse):

@@ -1,17 +1,45 @@
-"""Draws every report in memory, so that nothing on disk changes until all is ready."""
+"""Draws the reports from the templates. It works in memory, so that nothing on disk changes until all is ready."""
 
 from collections.abc import Mapping
+from functools import cache
 from html import escape
 from typing import Any
 
-from jinja2 import TemplateSyntaxError
+from jinja2 import (
+    ChoiceLoader,
+    DictLoader,
+    Environment,
+    FileSystemLoader,
+    PrefixLoader,
+    StrictUndefined,
+    TemplateSyntaxError,
+)
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from markupsafe import Markup
+from pydantic import BaseModel
 
+from mapqc_gate import __version__
 from mapqc_gate.io.ownership import GENERATOR, seal
-from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import ReportError, folder, markdown, multiqc, page, text
-from mapqc_gate.report import pdf as printer
-from mapqc_gate.report.templating import environment
-from mapqc_gate.tables import Tables
+from mapqc_gate.models.checks import Status
+from mapqc_gate.models.findings import counted
+from mapqc_gate.models.result import Branding, Contrast, Record
+from mapqc_gate.report import ReportError, figures, folder, layout, markdown, multiqc, text
+from mapqc_gate.report.pdf import render as render_pdf
+from mapqc_gate.resources import resource
+from mapqc_gate.tables import CUTOFF, Tables
+
+_FILTERS = {
+    "percent": text.percent,
+    "count": lambda count: text.MISSING if count is None else f"{count:,.0f}",
+    "fixed": lambda figure, digits=2: text.MISSING if figure is None else f"{figure:z.{digits}f}",
+    "counted": counted,
+    "shorten": text.shorten,
+    "value": text.value,
+    "interval": text.interval,
+    "limit": text.limit,
+    "fit": layout.fit,
+    "text_width": layout.text_width,
+}
 
 
 class Drawing:
@@ -22,25 +50,25 @@ class Drawing:
         self._problems: list[str] = []
 
     def add_result(self, record: Record, tables: Tables, branding: Branding, *, pdf: bool) -> None:
-        context = page.context(record, tables, branding)
+        context = _report_context(record, tables, branding)
         self.files[folder.MULTIQC] = multiqc.render(record).encode()
         self.files[folder.MARKDOWN] = seal(markdown.render(record)).encode()
         self.files[folder.HTML] = self.html("report.html", context).encode()
         if pdf:
             context |= {"print": True}
             try:
-                self.files[folder.PDF] = printer.render(
+                self.files[folder.PDF] = render_pdf(
                     self.html("report.html", context), lambda: self.html("report.html", context | {"crowded": True})
                 )
             except ReportError as error:
                 self._problems.append(f"{error} The other files were written; `mapqc-gate report --pdf` adds the PDF.")
 
     def html(self, template: str, context: Mapping[str, Any]) -> str:
-        """A consortium's faulty template costs its look, and not the report."""
+        """If a consortium's template fails, the built-in ones draw the page and the problem is kept for later."""
         if overrides := context["branding"].templates:
             try:
                 html = environment(overrides).get_template(template).render(context)
-                return html if GENERATOR in html else f"{html}\n{GENERATOR}"  # it shows the page to be ours
+                return html if GENERATOR in html else f"{html}\n{GENERATOR}"  # marks the page as our output
             except Exception as error:  # a template can raise anything
                 cause = text.plain(f"{type(error).__name__}: {error}", 300)
                 if isinstance(error, TemplateSyntaxError):
@@ -55,8 +83,93 @@ class Drawing:
 
 def notebook(record: Record, tables: Tables, branding: Branding) -> str:
     """The report in a frame, which keeps its styles and the notebook's apart."""
-    html = Drawing().html("report.html", page.context(record, tables, branding) | {"embedded": True})
+    html = Drawing().html("report.html", _report_context(record, tables, branding) | {"embedded": True})
     style = "width:100%;height:680px;border:1px solid #d5dae1;resize:vertical"
     return (
         f'<iframe title="mapqc-gate report" sandbox="allow-scripts" style="{style}" srcdoc="{escape(html)}"></iframe>'
     )
+
+
+def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[str, Any]:
+    """What the templates of the HTML and PDF reports see. It is plain data, since they run in a sandbox."""
+    # A finding's fix makes sense only after its message.
+    causes = {finding.fix: f"{finding.message} " for finding in reversed(record.findings)}
+    steps = [causes.get(fix, "") + fix for fix in text.next_steps(record)]
+    advice = [check.fix for check in record.checks if check.status is Status.ADVISORY and check.fix]
+    sizes = figures.kept_sizes(tables.neighborhoods).tolist()
+    return {
+        "record": record,
+        "branding": branding,
+        "figures": {name: panels(record, tables) for name, panels in figures.FIGURES.items()},
+        "steps": steps + advice,
+        "waived": text.waived(record),
+        "findings": text.by_severity(record.findings),
+        "samples": figures.ordered_samples(record.samples),
+        "case_excess": text.case_excess(record),
+        "donors": any(sample.donor for sample in record.samples),
+        "contrasts": _contrasts(record),
+        "neighborhoods": {
+            "drawn": len(tables.neighborhoods),
+            "kept": len(sizes),
+            "smallest": min(sizes, default=0),
+            "largest": max(sizes, default=0),
+        },
+        "crowded": False,
+        "print": False,
+        "embedded": False,
+    }
+
+
+def _contrasts(record: Record) -> dict[str, list[Contrast]]:
+    """For each case label, its cell types from the strongest evidence down."""
+    contrasts = [contrast for group in record.groups for contrast in group.contrasts]
+    by_label = {}
+    for label in record.case.labels:
+        own = [contrast for contrast in contrasts if contrast.label == label.label]
+        own.sort(key=lambda contrast: (contrast != label.best, not contrast.retained, -contrast.excess))
+        by_label[label.label] = own
+    return by_label
+
+
+def environment(overrides: Mapping[str, str] | None = None) -> Environment:
+    """An override takes the place of the built-in template of its name, which stays there as `builtin/NAME`."""
+    return _new_environment(overrides) if overrides else _builtin_environment()
+
+
+@cache
+def _builtin_environment() -> Environment:
+    return _new_environment({})
+
+
+def _new_environment(overrides: Mapping[str, str]) -> Environment:
+    builtin = FileSystemLoader(resource("templates"))
+    jinja = _Sandbox(
+        loader=ChoiceLoader([DictLoader(overrides), builtin, PrefixLoader({"builtin": builtin})]),
+        autoescape=True,
+        finalize=_finalize,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        optimized=False,
+    )
+    jinja.filters.update(_FILTERS)
+    jinja.globals.update(colours=layout.COLOURS, cutoff=CUTOFF, missing=text.MISSING, version=__version__)
+    return jinja
+
+
+def _finalize(value: object) -> object:
+    """Applied to every value that a template prints."""
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return text.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Templates may come from a policy or a result folder, so they are not trusted."""
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # A model's fields are harmless, but its methods read files and unpickle.
+        if isinstance(obj, BaseModel) and (callable(value) or attr.startswith("model_")):
+            return False
+        return super().is_safe_attribute(obj, attr, value)

@@ -1,4 +1,4 @@
-"""The files of a result folder. `result.json` goes first and comes last, so a folder that has one is whole."""
+"""The files of a result folder. `result.json` is removed first and written last, so a folder with one is whole."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""GitHub-flavoured Markdown, from records that nobody has vouched for."""
+"""GitHub-flavoured Markdown, in which a record's text can never act as markup."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -48,9 +48,9 @@ def render(records: Record | Sequence[Record], limit: int = COMMENT_LIMIT) -> st
         head = f"### {_verdict(record)}: {escape(record.name, _LONGEST_NAME)}\n"
         return _fit([head, *_details(record)], limit)
     records.sort(key=lambda record: (record.verdict is Verdict.PASS, not text.waived(record)))
-    head = f"### {counted(len(records), 'submission')}: {text.tally(records)}\n".replace(": \n", "\n")
     if not records:
-        return _fit([head], limit)
+        return _fit(["### 0 submissions\n"], limit)
+    head = f"### {counted(len(records), 'submission')}: {text.tally(records)}\n"
     table = _table(["Submission", "Verdict", "Control share", "Case excess"], map(_row, records))
     return _fit([head, *table, *map(_folded, records)], limit)
 
@@ -75,8 +75,8 @@ def _details(record: Record) -> list[str]:
     if record.provenance.overrides:
         blocks.append(f"\n**Overridden:** {escape(', '.join(record.provenance.overrides))}\n")
     findings = text.by_severity(record.findings)
-    listed = {finding.fix for finding in findings}
-    blocks += [f"\n**Next:** {escape(step)}\n" for step in text.next_steps(record) if step not in listed]
+    listed_fixes = {finding.fix for finding in findings}
+    blocks += [f"\n**Next:** {escape(step)}\n" for step in text.next_steps(record) if step not in listed_fixes]
     rows = (
         [
             check.name.label,

@@ -2,7 +2,6 @@
 
 import gzip
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -34,8 +33,13 @@ _NEGATIVE = r"-\d+(\.\d+)?$"
 
 
 def write(frame: pd.DataFrame, name: str, path: Path) -> None:
-    columns: dict[str, Any] = {_INDEX: frame.index} if name == "cells" else {}
-    columns |= dict.fromkeys(COLUMNS[name], ()) if frame.columns.empty else {str(key): frame[key] for key in frame}
+    columns: dict[str, object] = {}
+    if name == "cells":
+        columns[_INDEX] = frame.index
+    if frame.columns.empty:  # the result of invalid input still gets its headers
+        columns |= dict.fromkeys(COLUMNS[name], ())
+    else:
+        columns |= {str(key): frame[key] for key in frame}
     table = pa.table({key: _guarded(pa.array(column, from_pandas=True)) for key, column in columns.items()})
     with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
         csv.write_csv(table, stream, csv.WriteOptions(batch_size=50_000))
@@ -71,27 +75,26 @@ def read(name: str, path: Path) -> pd.DataFrame:
     return frame.set_index(_INDEX) if name == "cells" else frame
 
 
-def _guarded(column: Any) -> Any:
+def _guarded(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return pa.DictionaryArray.from_arrays(column.indices, _guarded(column.dictionary))
     if column.type not in (_TEXT, pa.large_string()):
         return column
-    risky = _matches(column, "^")
+    risky = _is_formula(column)
     if not pc.any(risky).as_py():
         return column
     return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
-def _unguarded(column: Any) -> Any:
-    return (
-        pc.if_else(_matches(column, "^'"), pc.utf8_slice_codeunits(column, 1), column)
-        if column.type == _TEXT
-        else column
-    )
+def _unguarded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type != _TEXT:
+        return column
+    return pc.if_else(_is_formula(column, after="'"), pc.utf8_slice_codeunits(column, 1), column)
 
 
-def _matches(column: Any, start: str) -> Any:
-    formula = pc.match_substring_regex(column, start + _FORMULA)
-    return (
-        pc.and_not(formula, pc.match_substring_regex(column, start + _NEGATIVE)) if pc.any(formula).as_py() else formula
-    )
+def _is_formula(column: pa.Array, after: str = "") -> pa.Array:
+    """Whether a spreadsheet would run what follows `after` in each text. A negative number is harmless."""
+    formula = pc.match_substring_regex(column, f"^{after}{_FORMULA}")
+    if not pc.any(formula).as_py():
+        return formula
+    return pc.and_not(formula, pc.match_substring_regex(column, f"^{after}{_NEGATIVE}"))

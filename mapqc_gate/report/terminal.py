@@ -7,6 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mapqc_gate.models.checks import Check, Status, Verdict
+from mapqc_gate.models.explanation import Comparison, Explanation, SecondOpinion
 from mapqc_gate.models.findings import Finding, Severity
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import text
@@ -28,6 +29,7 @@ _STYLES: dict[str, str] = {
     Severity.INFO: "blue",
 }
 _WIDEST = 110
+_GENES_SHOWN = 8
 
 
 def show(record: Record, console: Console | None = None) -> None:
@@ -47,6 +49,19 @@ def show(record: Record, console: Console | None = None) -> None:
     print_lines(Group(*parts), console)
 
 
+def show_explanation(explanation: Explanation, console: Console | None = None) -> None:
+    """The genes and the second opinions that `explain` adds."""
+    parts: list[RenderableType] = ["", Text("Genes", "bold"), Text(plain(explanation.genes_note), "dim")]
+    if explanation.comparisons:
+        parts.append(grid(map(_comparison, explanation.comparisons)))
+    parts += [
+        "",
+        Text.assemble(("Second opinions", "bold"), ("  medians; higher is better", "dim")),
+        grid(map(_opinion, explanation.opinions)),
+    ]
+    print_lines(Group(*parts), console)
+
+
 def show_findings(findings: Iterable[Finding], console: Console | None = None) -> None:
     """Each finding with its fix, errors first."""
     print_lines(_findings(findings), console)
@@ -63,13 +78,15 @@ def show_table(records: Sequence[Record], console: Console | None = None, notes:
         table.add_column("", overflow="fold")
     for row, record in enumerate(records):
         case = text.case_excess(record)
-        table.add_row(
+        cells: list[RenderableType] = [
             Text(plain(record.name)),
             Text(text.verdict(record), f"bold {_STYLES[record.verdict]}"),
             text.percent(record.control.distant_share),
             text.percent(case.value if case else None),
-            *(Text(plain(note)) for note in notes[row : row + 1]),
-        )
+        ]
+        if notes:
+            cells.append(Text(plain(notes[row])))
+        table.add_row(*cells)
     print_lines(Group(table, "", Text(text.tally(records), "bold")), console)
 
 
@@ -78,7 +95,7 @@ def _verdict(record: Record) -> Text:
 
 
 def _checks(checks: Sequence[Check]) -> Table:
-    """A check that passed or was skipped needs no words where it has figures."""
+    """A check that passed shows only its figures, or its message if it is a mapping check without any."""
     rows = []
     for check in checks:
         lines = []
@@ -101,6 +118,22 @@ def _findings(findings: Iterable[Finding]) -> Table:
         if finding.fix:
             rows.append((Text("fix", "dim", justify="right"), Text(plain(finding.fix))))
     return grid(rows)
+
+
+def _comparison(comparison: Comparison) -> tuple[Text, Text]:
+    names = [f"{gene.name} ({', '.join(gene.marks)})" if gene.marks else gene.name for gene in comparison.genes]
+    lines = [Text(plain(comparison.reading))]
+    if names:
+        lines.insert(0, Text(plain(", ".join(names[:_GENES_SHOWN])), "bold"))
+    return Text.assemble(plain(comparison.group, 24), "\n", (comparison.status, "dim")), Text("\n").join(lines)
+
+
+def _opinion(opinion: SecondOpinion) -> tuple[Text, Text]:
+    if opinion.median is None:
+        return Text(opinion.label), Text(plain(f"Not computed. {opinion.note}"), "dim")
+    sides = (("controls", opinion.control), ("cases", opinion.case))
+    medians = ", ".join(f"{side} {spread.percentiles[2]:z.2f}" for side, spread in sides if spread)
+    return Text(opinion.label), Text.assemble(medians, ("  ({} to {})".format(*opinion.scale), "dim"))
 
 
 def grid(rows: Iterable[Sequence[Text]]) -> Table:

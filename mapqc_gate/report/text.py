@@ -49,7 +49,7 @@ def value(check: Check) -> str:
         return ""
     for digits in range(1, 5):
         shown = number(check, check.value, digits)
-        if check.limit in (None, check.value) or shown != number(check, check.limit or 0, digits):
+        if check.limit is None or check.limit == check.value or shown != number(check, check.limit, digits):
             break
     return shown
 

@@ -15,8 +15,8 @@ from PIL import Image
 
 import mapqc_gate
 from mapqc_gate import plot, simulate
-from mapqc_gate.report.figures import cell_types, embedding, heat, layout, neighborhoods
-from mapqc_gate.report.figures.catalog import FIGURES
+from mapqc_gate.report import figures, layout
+from mapqc_gate.report.figures import FIGURES
 from mapqc_gate.result import Result
 
 
@@ -56,7 +56,7 @@ def test_a_result_shows_its_report_in_a_notebook():
 
 def test_boxes_are_the_quantiles_of_each_type_and_side():
     result = made_up.result()
-    for row in cell_types.scores(result, result.cells)[0].data["rows"]:
+    for row in figures.cell_type_scores(result, result.cells)[0].data["rows"]:
         for side in ("control", "case"):
             own = result.cells[(result.cells["cell_type"] == row["group"].name)]
             scores = own["mapqc_score"][own["control"] == (side == "control")]
@@ -66,7 +66,7 @@ def test_boxes_are_the_quantiles_of_each_type_and_side():
 def test_a_large_heat_map_shows_every_share_in_its_place():
     result = made_up.result(types=50, samples=70)
     samples, seen = {sample.name: sample for sample in result.samples}, set()
-    for panel in heat.samples(result):
+    for panel in figures.sample_heat_map(result):
         data, image = panel.data, picture(panel.data["image"])
         for y, row in enumerate(data["rows"]):
             for x, group in enumerate(data["columns"][1:], start=1):
@@ -82,7 +82,7 @@ def test_the_map_puts_each_state_on_its_side_with_y_upwards():
         [(0, 0, "reference", None), (0, 1, "control", "distant"), (1, 0, "case", "close")],
         columns=["x", "y", "role", "state"],
     )
-    control, case = (np.asarray(picture(panel.data["image"])) for panel in embedding.cells(made_up.result(), points))
+    control, case = (np.asarray(picture(panel.data["image"])) for panel in figures.cell_map(made_up.result(), points))
 
     def where(image, kind):
         found = np.argwhere((image == list(bytes.fromhex(layout.COLOURS[kind][1:]))).all(axis=2))
@@ -94,9 +94,9 @@ def test_the_map_puts_each_state_on_its_side_with_y_upwards():
 
 def test_diagnostics_account_for_every_cell_and_neighborhood():
     tables = made_up.result().tables
-    assert sum(panel.data["total"] for panel in neighborhoods.coverage(tables.cells)) == 1200
-    assert dict(neighborhoods.outcomes(tables.neighborhoods)[0].data["counts"])["kept"] == 32
-    assert sum(count for *_, count in neighborhoods.sizes(tables.neighborhoods)[0].data["bins"]) == 32
+    assert sum(panel.data["total"] for panel in figures.coverage(tables.cells)) == 1200
+    assert dict(figures.neighborhood_outcomes(tables.neighborhoods)[0].data["counts"])["kept"] == 32
+    assert sum(count for *_, count in figures.neighborhood_sizes(tables.neighborhoods)[0].data["bins"]) == 32
 
 
 @given(st.text(max_size=80), st.integers(20, 300))

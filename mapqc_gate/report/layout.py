@@ -1,10 +1,16 @@
-"""Panels, axes, colours and the room that a label takes. Lengths are CSS pixels."""
+"""What figures are made of: panels, axes, colours, fitted labels and raster images. Lengths are CSS pixels."""
 
 import math
 import unicodedata
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from mapqc_gate.report.text import visible
 
@@ -25,6 +31,11 @@ COLOURS = {
     "grid": "#e4e8ed",
     "allowed": "#e3f3ec",
 }
+_PIXEL_DENSITY = 2
+"""Image pixels to a CSS pixel."""
+_SHAPES = {"distant": "triangle", "case": "triangle", "stranded": "cross", "unscored": "ring"}
+_BACKGROUND = ("reference", "unscored")
+"""The kinds of mark that lie under all others, lowest first."""
 
 T = TypeVar("T")
 
@@ -38,6 +49,7 @@ class Panel:
     width: int
     height: int
     data: dict[str, Any]
+    """What `templates/figures/<template>.svg` sees as `d`."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +105,7 @@ def text_width(text: str, size: float) -> float:
 
 
 def fit(label: object, room: float, size: float = 12) -> str:
-    """The label, less as much of its middle as it must lose: names often differ only at one end."""
+    """The label, shortened to fit. It is cut in the middle, since names often differ only at one end."""
     text = visible(label)
     if text_width(text, size) <= room:
         return text
@@ -114,4 +126,54 @@ def _ems(letter: str) -> float:
         return 1
     if letter in " .,:;'|!()[]/-fijlrt":
         return 0.34
-    return 0.74 if letter.isupper() else 0.57 if letter.isascii() else 0.66
+    if letter.isupper():
+        return 0.74
+    return 0.57 if letter.isascii() else 0.66
+
+
+def png(pixels: NDArray[np.integer], palette: Sequence[str]) -> str:
+    """A `data:` address for an image whose pixels are indices into the palette."""
+    image = Image.fromarray(pixels.astype(np.uint8))
+    image.putpalette(bytes.fromhex("".join(colour.removeprefix("#") for colour in palette)))
+    buffer = BytesIO()
+    image.save(buffer, "PNG", compress_level=3)
+    return f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"
+
+
+def scatter(
+    x: NDArray[np.floating], y: NDArray[np.floating], kinds: NDArray[np.str_], width: int, height: int, *, marks: int
+) -> str:
+    """Thousands of marks as one PNG, which keeps pages light and PDFs quick.
+
+    Each kind has its colour and its shape. Marks overlap in shuffled order, so that no kind looks commoner than it is.
+    Their size follows `marks`, the number in the whole figure.
+    """
+    palette = ["#ffffff", *COLOURS.values()]
+    columns, rows = width * _PIXEL_DENSITY, height * _PIXEL_DENSITY
+    column, row = (np.rint(values * _PIXEL_DENSITY).astype(np.intp) for values in (x, y))
+    shuffled_layers = np.random.default_rng(0).permutation(len(x)) + len(_BACKGROUND)
+    radius = 3 if marks > 4000 else 4
+    # A pixel holds `layer * len(palette) + colour`, so its maximum gives the colour of the mark on top.
+    canvas = np.zeros(rows * columns, np.int64)
+    for colour, kind in enumerate(COLOURS, start=1):
+        chosen = np.flatnonzero(kinds == kind)
+        down, across = _mark_pixels(_SHAPES.get(kind, "dot"), radius)
+        pixel_rows = (row[chosen, None] + down).clip(0, rows - 1)
+        pixel_columns = (column[chosen, None] + across).clip(0, columns - 1)
+        layer = np.full(len(chosen), _BACKGROUND.index(kind)) if kind in _BACKGROUND else shuffled_layers[chosen]
+        pixels = (pixel_rows * columns + pixel_columns).ravel()
+        np.maximum.at(canvas, pixels, np.repeat(layer * len(palette) + colour, len(down)))
+    return png(canvas.reshape(rows, columns) % len(palette), palette)
+
+
+def _mark_pixels(shape: str, radius: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The pixels that a mark covers, as offsets from its center."""
+    down, across = np.mgrid[-radius : radius + 1, -radius : radius + 1]
+    distance = np.hypot(down, across)
+    inked = {
+        "dot": distance < radius - 0.25,
+        "ring": (distance < radius) & (distance > radius - 1.5),
+        "triangle": 2 * abs(across) <= down + radius,
+        "cross": abs(abs(across) - abs(down) - 0.5) < 1,
+    }[shape]
+    return down[inked], across[inked]

@@ -1,0 +1,337 @@
+"""What each figure shows, as panels that the SVG templates in `templates/figures/` draw.
+
+A figure has no panels where there is nothing to show.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mapqc_gate.models.result import Interval, Record, Sample
+from mapqc_gate.report import layout, text
+from mapqc_gate.report.layout import HALF, SLANT, WIDE, Axis, Panel, chunks, text_width
+from mapqc_gate.tables import Tables
+
+FIGURES: dict[str, Callable[[Record, Tables], list[Panel]]] = {
+    "limits": lambda record, _: control_test(record) + case_test(record),
+    "cell_types": lambda record, tables: cell_type_scores(record, tables.cells),
+    "samples": lambda record, _: sample_heat_map(record),
+    "embedding": lambda record, tables: cell_map(record, tables.map),
+    "coverage": lambda _, tables: coverage(tables.cells),
+    "neighborhoods": lambda _, tables: (
+        neighborhood_outcomes(tables.neighborhoods) + neighborhood_sizes(tables.neighborhoods)
+    ),
+    "z_scores": lambda record, tables: z_scores(record, tables),
+}
+"""Every figure of a result, by the name that templates and `mapqc_gate.plot` know it by."""
+
+
+# The two tests against their limits
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    label: str
+    value: float
+    interval: Interval
+    dots: Sequence[float] = ()
+    """The values of single samples."""
+
+
+def control_test(record: Record) -> list[Panel]:
+    """A row for all controls and, where there are several datasets, one for each."""
+
+    def estimate(label: str, share: float, interval: Interval | None, samples: Sequence[Sample]) -> _Estimate:
+        dots = [sample.distant_share for sample in samples if sample.control and sample.distant_share is not None]
+        return _Estimate(label, share, interval or (share, share), dots)
+
+    test = record.control
+    if test.distant_share is None:
+        return []
+    rows = [estimate("All controls", test.distant_share, test.interval, record.samples)]
+    by_dataset = []
+    for dataset in record.datasets:
+        if dataset.control_share is not None:
+            samples = [sample for sample in record.samples if sample.dataset == dataset.name]
+            by_dataset.append(estimate(dataset.name, dataset.control_share, dataset.interval, samples))
+    if len(by_dataset) > 1:
+        rows += by_dataset
+    return _limit_panels("Control test", "Distant share of control cells", "control", rows, test.limit)
+
+
+def case_test(record: Record) -> list[Panel]:
+    """A row for each case label, in the cell type with its strongest evidence."""
+    if not text.case_excess(record):
+        return []
+    rows = [
+        _Estimate(f"{label.label}, in {label.best.group}", label.best.excess, label.best.interval)
+        for label in record.case.labels
+        if label.best
+    ]
+    return _limit_panels("Case test", "Excess of cases over controls", "case", rows, record.case.limit)
+
+
+def _limit_panels(title: str, measure: str, kind: str, rows: Sequence[_Estimate], limit: float) -> list[Panel]:
+    row_height, margins, most_rows = 46, 68, 14
+    values = [value for row in rows for value in (row.value, *row.interval, *row.dots)]
+    axis = layout.linear_axis([min(2 * limit, 1), *values], 18, HALF - 18)
+    shared = {"axis": axis, "limit": limit, "step": row_height, "measure": measure, "kind": kind}
+    return [
+        Panel("limits", title, HALF, margins + row_height * len(part), {"rows": part, **shared})
+        for part in chunks(rows, most_rows)
+    ]
+
+
+# Scores by cell type
+
+
+def cell_type_scores(record: Record, cells: pd.DataFrame) -> list[Panel]:
+    """Box plots of the MapQC score, controls beside cases."""
+    row_height, margins, most_rows = 24, 74, 40
+    if cells.empty or not record.groups:
+        return []
+    scored = cells.loc[np.isfinite(cells["mapqc_score"].to_numpy()), ["cell_type", "control", "mapqc_score"]]
+    grouped = scored.reset_index(drop=True).groupby(["cell_type", "control"], observed=True)["mapqc_score"]
+    boxes = {key: np.quantile(scores.to_numpy(), (0.05, 0.25, 0.5, 0.75, 0.95)).tolist() for key, scores in grouped}
+    if not boxes:
+        return []
+    rows = [
+        {"group": group, "control": boxes.get((group.name, True)), "case": boxes.get((group.name, False))}
+        for group in record.groups
+    ]
+    left = min(250, max(text_width(group.name, 12) for group in record.groups)) + 16
+    low, high = min(box[0] for box in boxes.values()), max(box[-1] for box in boxes.values())
+    axis = layout.score_axis(low, high, left, WIDE - 116)
+    shared = {"axis": axis, "step": row_height, "cases": bool(record.case.labels)}
+    title = "MapQC scores by cell type"
+    return [
+        Panel("cell-types", title, WIDE, margins + row_height * len(part), {"rows": part, **shared})
+        for part in chunks(rows, most_rows)
+    ]
+
+
+# Heat maps of distant shares, with a column for each cell type
+
+# Darker at every step, so the order holds without colour.
+_RAMP = ("#fdf3d8", "#fbe3a8", "#f9cb7c", "#f5ae58", "#ee8d3e", "#df6a2f", "#c44a2b", "#a1312c", "#7a1f2b", "#501326")
+_DARK_STEP = 5
+"""The step at which shares reach a half. Where numbers do not fit, a dot marks it and those after it."""
+_PAGE_HEIGHT = 1010
+"""What a printed page holds under a heading."""
+
+
+@dataclass(frozen=True)
+class HeatRow:
+    label: str
+    note: str
+    kind: str
+    """`control` or `case`."""
+    overall: float | None
+    shares: Mapping[str, float | None]
+
+
+def ordered_samples(samples: Sequence[Sample]) -> list[Sample]:
+    """Controls, then each case label, with a donor's samples together."""
+    return sorted(
+        samples, key=lambda sample: (not sample.control, sample.condition, sample.dataset, sample.donor or "")
+    )
+
+
+def sample_heat_map(record: Record) -> list[Panel]:
+    rows = [
+        HeatRow(
+            sample.name,
+            sample.condition,
+            "control" if sample.control else "case",
+            sample.distant_share,
+            sample.by_group,
+        )
+        for sample in ordered_samples(record.samples)
+    ]
+    return heat_map("Distant share of each sample in each cell type", rows, [group.name for group in record.groups])
+
+
+def heat_map(title: str, rows: Sequence[HeatRow], groups: Sequence[str]) -> list[Panel]:
+    """A large map is cut into panels that each fit a page, and shows colours without numbers."""
+    groups = [group for group in groups if any(row.shares.get(group) is not None for row in rows)]
+    if not groups:
+        return []
+    # Labels get less room where there are many columns.
+    most_name, most_note, most_heading = (190, 90, 190) if len(groups) <= 16 else (130, 56, 140)
+    name_room = min(most_name, max(text_width(row.label, 11) for row in rows))
+    note_room = min(most_note, max(text_width(row.note, 10) for row in rows))
+    headroom = min(most_heading, max(text_width(group, 11) for group in [*groups, "All cells"]))
+    left, top = round(name_room + note_room + 32), round(headroom * SLANT) + 16
+
+    room = WIDE - left - headroom / 2
+    column_sets = chunks(groups, min(40, int(room // 12) - 1))
+    column_width = int(min(56, room // (max(map(len, column_sets)) + 1)))
+    numbered = column_width >= 20 and len(rows) * len(groups) <= 600
+    row_height = 20 if numbered and len(rows) <= 32 else 13
+    shared = {
+        "left": left,
+        "top": top,
+        "across": column_width,
+        "down": row_height,
+        "ramp": _RAMP,
+        "dark": _DARK_STEP,
+        "name_room": name_room,
+        "note_room": note_room,
+        "headroom": headroom,
+    }
+    panels = []
+    for part in chunks(rows, (_PAGE_HEIGHT - top) // row_height):
+        for columns in column_sets:
+            shares = [[row.overall, *map(row.shares.get, columns)] for row in part]
+            image = None if numbered else _heat_image(shares, column_width, row_height)
+            data = {"rows": part, "columns": ["All cells", *columns], "shares": shares, "image": image, **shared}
+            panels.append(Panel("heat", title, WIDE, top + row_height * len(part) + 52, data))
+    return panels
+
+
+def _heat_image(shares: list[list[float | None]], width: int, height: int) -> str:
+    """A box of `width` by `height` for each share. Colour 0 is white: a missing share, a gap or a dot."""
+    steps = np.minimum(np.array(shares, float) * len(_RAMP), len(_RAMP) - 1)
+    colours = np.nan_to_num(steps + 1).astype(np.uint8)
+    box = np.ones((height, width), np.uint8)
+    box[-1] = box[:, -1] = 0
+    dotted_box = box.copy()
+    dotted_box[height // 2 - 1 : height // 2 + 1, width // 2 - 1 : width // 2 + 1] = 0
+    dark = colours > _DARK_STEP
+    pixels = np.kron(np.where(dark, 0, colours), box) + np.kron(np.where(dark, colours, 0), dotted_box)
+    return layout.png(pixels, ["#ffffff", *_RAMP])
+
+
+# The map
+
+
+def cell_map(record: Record, points: pd.DataFrame) -> list[Panel]:
+    """Control cells and case cells, each over the reference."""
+    left, top, width, height, padding = 20, 24, HALF - 22, 330, 8
+    if points.empty:
+        return []
+    points = points[np.isfinite(points[["x", "y"]].to_numpy()).all(axis=1)]
+    if points.empty:
+        return []
+    xy = points[["x", "y"]].to_numpy(float)
+    low, high = xy.min(axis=0), xy.max(axis=0)
+    size = np.array([width, height])
+    zoom = ((size - 2 * padding) / np.maximum(high - low, 1e-12)).min()
+    x, y = ((xy - (low + high) / 2) * [zoom, -zoom] + size / 2).T  # an image's y runs downwards
+    role = points["role"].to_numpy(object)
+    in_reference = role == "reference"
+    kinds = np.where(in_reference, role, points["state"].to_numpy(object))
+    shared = {
+        "box": (left, top, width, height),
+        "kinds": ("reference", "close", "distant", "stranded", "unscored"),
+        "axis": "UMAP" if record.provenance.projection == "UMAP" else "PC",
+    }
+    panels = []
+    for side, title in (("control", "Control cells"), ("case", "Case cells")):
+        if (role == side).any():
+            shown = (role == side) | in_reference
+            image = layout.scatter(x[shown], y[shown], kinds[shown], width, height, marks=int((~in_reference).sum()))
+            panels.append(Panel("map", title, HALF, top + height + 44, {"image": image, **shared}))
+    return panels
+
+
+# Diagnostics of the neighborhoods
+
+
+def coverage(cells: pd.DataFrame) -> list[Panel]:
+    """How many cells have a score, and why the others have none."""
+    if cells.empty:
+        return []
+    control, unscored = cells["control"].to_numpy(bool), cells["mapqc_score"].isna().to_numpy()
+    panels = []
+    for kind, side in (("control", control), ("case", ~control)):
+        if side.any():
+            reasons = _commonest_first(cells["reason"][side & unscored])
+            counts = {"scored": int(side.sum()) - sum(reasons.values()), **reasons}
+            panels.append(_bars(f"Coverage of {kind} cells", counts, kind))
+    return panels
+
+
+def neighborhood_outcomes(neighborhoods: pd.DataFrame) -> list[Panel]:
+    if neighborhoods.empty:
+        return []
+    dropped = _commonest_first(neighborhoods["status"])
+    kept = dropped.pop("pass", 0)
+    return [_bars("Neighborhoods kept and dropped", {"kept": kept, **dropped}, "muted")]
+
+
+def kept_sizes(neighborhoods: pd.DataFrame) -> NDArray[np.int64]:
+    if neighborhoods.empty:
+        return np.empty(0, np.int64)
+    return np.asarray(neighborhoods["k"][neighborhoods["status"] == "pass"].dropna(), np.int64)
+
+
+def neighborhood_sizes(neighborhoods: pd.DataFrame) -> list[Panel]:
+    most_bins = 24
+    sizes = kept_sizes(neighborhoods)
+    if not sizes.size:
+        return []
+    step = layout.round_step(max(sizes.max(), most_bins), most_bins)
+    counts = np.bincount((sizes // step).astype(int)).tolist()
+    data = {
+        "bins": [(place * step, (place + 1) * step, count) for place, count in enumerate(counts) if count],
+        "x": layout.linear_axis([len(counts) * step], 50, HALF - 24, 4),
+        "y": layout.linear_axis([max(3, *counts)], 130, 32, 3),
+    }
+    return [Panel("histogram", "Sizes of the kept neighborhoods", HALF, 170, data)]
+
+
+def z_scores(record: Record, tables: Tables) -> list[Panel]:
+    """A column for each neighborhood, grouped by the cell type of its center. Of very many, an even selection."""
+    left, top, width, height, most_scores = 50, 28, WIDE - 54, 230, 12_000
+    if tables.z_scores.empty:
+        return []
+    scores = tables.z_scores[np.isfinite(tables.z_scores["z"].to_numpy())]
+    if scores.empty:
+        return []
+    neighborhood = scores["neighborhood"].to_numpy()
+    types = tables.neighborhoods["cell_type"].astype(object).fillna("").to_numpy(str)
+    kept = np.unique(neighborhood)
+    by_type = kept[np.argsort(types[kept], kind="stable")]
+    shown = by_type[:: math.ceil(len(scores) / most_scores)]
+    column = pd.Index(shown).get_indexer(neighborhood)
+    scores, column = scores[column >= 0], column[column >= 0]
+
+    z = scores["z"].to_numpy(float)
+    low, high = np.quantile(z, [0.02, 0.998])
+    y_axis = layout.score_axis(low, high, top + height - 4, top + 4)
+    x_axis = Axis(0, len(shown), left, left + width)
+    x = (column + 0.5) / len(shown) * width
+    y = np.array([y_axis.at(value) for value in z.tolist()]) - top
+    control = scores["sample"].isin([sample.name for sample in record.samples if sample.control]).to_numpy()
+    names, starts, counts = (part.tolist() for part in np.unique(types[shown], return_index=True, return_counts=True))
+    bands = [
+        (name, x_axis.at(start), x_axis.at(start + count))
+        for name, start, count in zip(names, starts, counts, strict=True)
+    ]
+    data = {
+        "image": layout.scatter(x, y, np.where(control, "control", "case"), width, height, marks=len(x)),
+        "box": (left, top, width, height),
+        "axis": y_axis,
+        "bands": bands,
+        "shown": len(shown),
+        "kept": len(kept),
+        "cases": not control.all(),
+    }
+    footroom = round(min(120, max(text_width(name, 10) for name in names)) * SLANT) + 32
+    return [Panel("z-scores", "Samples' z-scores in each neighborhood", WIDE, top + height + footroom, data)]
+
+
+def _commonest_first(labels: "pd.Series[str]") -> dict[str, int]:
+    counts = [(str(label), int(count)) for label, count in labels.value_counts().items() if count]
+    return dict(sorted(counts, key=lambda item: (-item[1], item[0])))
+
+
+def _bars(title: str, counts: Mapping[str, int], kind: str) -> Panel:
+    row_height = 36
+    data = {"counts": list(counts.items()), "total": sum(counts.values()), "kind": kind, "step": row_height}
+    return Panel("bars", title, HALF, 30 + row_height * len(counts), data)
