@@ -48,9 +48,9 @@ class ReferenceCache:
 def read_sheet(origin: Origin) -> Sheet | None:
     if origin.sheet is None:
         return None
-    from mapqc_gate.io import sheets
+    from mapqc_gate.io import tables
 
-    return sheets.read_sheet(origin.sheet, origin.source.columns)
+    return tables.read_sheet(origin.sheet, origin.source.columns)
 
 
 def from_rows(selection: Selection, rows: Rows, needs: Needs, query_samples: frozenset[str]) -> Loaded:

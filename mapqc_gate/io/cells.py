@@ -1,4 +1,4 @@
-"""Cells as a reader finds them, whatever the format: what `io` hands to `validation`."""
+"""Cells as a reader finds them, whatever the format: what `io` hands to `inputs`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import ExtensionArray
 
 from mapqc_gate.io.limits import MAX_CELLS, MAX_COORDINATES, MAX_LABEL_LENGTH, MAX_LABELS
 from mapqc_gate.models import codes
@@ -61,19 +62,22 @@ class Labels:
     """As stored: they may be unused, repeated or untidy."""
 
     @classmethod
-    def coded(cls, cell_codes: NDArray[Any], values: Any, column: str) -> Self:
+    def coded(cls, cell_codes: NDArray[Any], values: NDArray[Any] | pd.Index | ExtensionArray, column: str) -> Self:
         require_few_labels(len(values), column)
         names = [value if type(value) is str else as_text(value) for value in values.tolist()]
         require_short_labels(max(map(len, names), default=0), column)
         return cls(cell_codes, names)
 
     @classmethod
-    def of(cls, values: Any, column: str) -> Self:
+    def of(cls, values: NDArray[Any] | ExtensionArray, column: str) -> Self:
         """From a NumPy or pandas array of any type."""
         if isinstance(values, pd.Categorical):
             return cls.coded(values.codes, values.categories, column)
-        plain = isinstance(values, pd.arrays.NumpyExtensionArray)
-        cell_codes, distinct = pd.factorize(np.asarray(values) if plain else values)
+        distinct: NDArray[Any] | ExtensionArray
+        if isinstance(values, np.ndarray | pd.arrays.NumpyExtensionArray):
+            cell_codes, distinct = pd.factorize(np.asarray(values))
+        else:
+            cell_codes, distinct = values.factorize()
         return cls.coded(cell_codes.astype(np.int32), distinct, column)
 
     def __getitem__(self, rows: Rows) -> "Labels":
@@ -81,7 +85,9 @@ class Labels:
 
     def counts(self) -> NDArray[np.intp]:
         """The cells of each name, and last those without one."""
-        return np.roll(np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.names) + 1), -1)
+        shifted = np.add(self.codes, 1, dtype=np.intp)  # bincount takes no -1
+        counts = np.bincount(shifted, minlength=len(self.names) + 1)
+        return np.append(counts[1:], counts[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +100,8 @@ class Matrix:
     """A run of rows, dense, in their stored type."""
     array: NDArray[Any] | None = None
     """All of it, if it is a dense array in memory."""
+    columns: tuple[str, ...] | None = None
+    """The names of its columns, in the order of `read`, if it is a data frame or a table's numbered columns."""
 
 
 class CellData(Protocol):

@@ -1,75 +1,150 @@
-"""Finds the table in a text file, as spreadsheets and R save one."""
+"""Delimited text, as spreadsheets, pandas and R save it.
 
+CleverCSV tells the dialect. It parses a row at a time in Python, which is too slow for a million cells, so Arrow reads
+the columns of a cell table in that dialect.
+"""
+
+import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
 
+import pyarrow as pa
+import pyarrow.csv
+from clevercsv import Detector
+
+from mapqc_gate.io.formats import is_gzip, open_text
+from mapqc_gate.io.limits import MAX_LINE_BYTES
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import InvalidInput, quoted
+from mapqc_gate.models.findings import InvalidInput, encodable, quoted
 
-_DELIMITERS = ",;\t| "
-_ROWS_SEARCHED = 30
+Record: TypeAlias = tuple[int, list[str]]
+"""The number of a row's last line, and its fields."""
+HeaderScore: TypeAlias = Callable[[list[str]], int]
+"""How much a row looks like the header that is sought; 0 for not at all."""
+
+ROWS_SEARCHED = 30
+_SAMPLE_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
-    header: list[str]
-    """A name for each field of a row; empty where there is none."""
-    lines: int
-    """Those up to the end of the header."""
 
 
-def decode(content: bytes) -> list[str]:
-    """Lines with their ends. Bytes that are not UTF-8 matter only in the columns that are used."""
-    return list(io.StringIO(content.decode("utf-8-sig", "surrogateescape"), newline=""))
+class TextTable:
+    """A text file with a header, which may lie below titles."""
 
+    def __init__(self, path: Path, name: str, head: bytes, score: HeaderScore) -> None:
+        """`head` is the start of the file, or all of it. `header` stays empty if it has none."""
+        self._path, self._name, self._head = path, name, head
+        # Bytes that are not UTF-8 matter only in the columns that are used.
+        self._lines = list(io.StringIO(head.decode("utf-8-sig", "surrogateescape"), newline=""))
+        self.header: list[str] = []
+        """A name for each field of a row; empty where there is none."""
+        for dialect in self._dialects():
+            self.dialect = dialect
+            rows: list[Record] = []
+            with suppress(csv.Error):
+                rows.extend(islice(self._records(0), ROWS_SEARCHED))
+            if found := best_header(rows, score):
+                self._header_lines, header = found
+                self.header = self._aligned(header)
+                break
 
-def records(lines: Sequence[str], delimiter: str, start: int = 0) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with the number of its last line."""
-    reader = csv.reader(islice(lines, start, None), delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        if any(fields := [field.strip() for field in row]):
-            yield start + reader.line_num, fields
+    def _dialects(self) -> Iterator[Dialect]:
+        """What CleverCSV sees from each of the first lines on, since a title can mislead it."""
+        lines = list(islice((line for line in self._lines if line.strip()), 2 * ROWS_SEARCHED))
+        for allowed in (",;\t|", " "):  # spaces come last, since a title split at spaces can look like a header
+            for start, line in enumerate(lines[:ROWS_SEARCHED]):
+                delimiters = [delimiter for delimiter in allowed if delimiter in line]
+                if not delimiters:
+                    continue
+                sample = "".join(lines[start : start + ROWS_SEARCHED])[:_SAMPLE_CHARACTERS]
+                found = Detector().detect(encodable(sample), delimiters)
+                if found is not None and found.delimiter:
+                    yield Dialect(found.delimiter)
 
+    def _records(self, start: int) -> Iterator[Record]:
+        reader = csv.reader(islice(self._lines, start, None), delimiter=self.dialect.delimiter, skipinitialspace=True)
+        for row in reader:
+            if any(fields := [field.strip() for field in row]):
+                yield start + reader.line_num, fields
 
-def find_layout(lines: Sequence[str], score: Callable[[list[str]], int]) -> Layout | None:
-    """The header is the row, split at the delimiter, that `score` likes best. So titles above it are passed over."""
-    best, best_score = None, 0
-    for delimiter in _DELIMITERS:
-        rows: list[tuple[int, list[str]]] = []
-        if delimiter == " " and best is not None:  # R's default, but a title split at spaces can look like a header
-            break
+    def records(self) -> Iterator[Record]:
+        """The rows of `head` below the header, less the empty ones."""
+        return self._records(self._header_lines)
+
+    def _aligned(self, header: list[str]) -> list[str]:
+        """Rows have a field more than the header if R gave them names, or if they end in a delimiter."""
+        rows: list[list[str]] = []
         with suppress(csv.Error):
-            rows.extend(islice(records(lines, delimiter), _ROWS_SEARCHED))
-        for place, (line, row) in enumerate(rows):
-            if (points := score(row)) > best_score:
-                below = [fields for _, fields in rows[place + 1 : -1] or rows[place + 1 :]]
-                best, best_score = Layout(delimiter, _aligned(row, below), line), points
-    return best
+            rows.extend(row for _, row in islice(self.records(), ROWS_SEARCHED))
+        rows = rows[:-1] or rows  # `head` may end within a row
+        if not rows or any(len(row) != len(header) + 1 for row in rows):
+            return header
+        return ["", *header] if any(row[-1] for row in rows) else [*header, ""]
+
+    def batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        """Those columns of the whole file as text, some rows at a time."""
+        uneven = []
+
+        def on_uneven_row(row: pyarrow.csv.InvalidRow) -> str:
+            if not row.text.strip(f' \t"{self.dialect.delimiter}'):
+                return "skip"
+            uneven.append(row)
+            return "error"
+
+        start = len("".join(self._lines[: self._header_lines]).encode(errors="surrogateescape"))
+        if self._head.startswith(codecs.BOM_UTF8):
+            start += len(codecs.BOM_UTF8)
+        if start >= len(self._head):
+            return
+        names, wanted = [str(place) for place in range(len(self.header))], [str(place) for place in places]
+        options = (
+            pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.dialect.delimiter,
+                newlines_in_values=True,
+                # Arrow prints a traceback if it has to hand over a row that is not UTF-8.
+                invalid_row_handler=on_uneven_row if self._is_utf8() else None,
+            ),
+            pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
+        )
+        # Arrow reads ahead in a thread of its own, which must not hold a Python file.
+        with pa.input_stream(self._path, compression="gzip" if is_gzip(self._path) else None) as stream:
+            stream.read(start)
+            try:
+                yield from pyarrow.csv.open_csv(stream, *options)
+            except pa.ArrowInvalid as error:
+                if uneven:
+                    row = uneven[0]
+                    problem = f"the row {quoted(row.text)} has {row.actual_columns} fields, not {row.expected_columns}"
+                    fix = "If the file was cut short, copy it again. Otherwise remove the row, or quote its values."
+                    raise malformed(self._name, problem, fix) from error
+                if "UTF8" in str(error):
+                    raise not_utf8(self._name) from error
+                raise
+
+    def _is_utf8(self) -> bool:
+        with open_text(self._path) as stream:
+            try:
+                for _ in codecs.iterdecode(iter(lambda: stream.read(MAX_LINE_BYTES), b""), "utf-8"):
+                    pass
+            except UnicodeDecodeError:
+                return False
+        return True
 
 
-def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
-    """Rows have a field more than the header if R gave them names, or if they end in a delimiter."""
-    if not rows or any(len(row) != len(header) + 1 for row in rows):
-        return header
-    return ["", *header] if any(row[-1] for row in rows) else [*header, ""]
-
-
-def column_of(name: str, header: Sequence[str], file: str) -> int | None:
-    """By its exact name, or else by one that differs only in case, or in spaces for underscores."""
-    exact = [place for place, own in enumerate(header) if own == name]
-    places = exact or [place for place, own in enumerate(header) if loosely(own) == loosely(name)]
-    if len(places) > 1:
-        raise malformed(file, f"{len(places)} columns are named {quoted(name)}", "Give each column its own name.")
-    return places[0] if places else None
-
-
-def loosely(name: str) -> str:
-    return "_".join(name.casefold().split())
+def best_header(rows: Sequence[Record], score: HeaderScore) -> Record | None:
+    """The first of the rows with the highest score, if any has one."""
+    best = max(rows, key=lambda record: score(record[1]), default=None)
+    return best if best is not None and score(best[1]) else None
 
 
 def malformed(file: str, problem: str, fix: str) -> InvalidInput:

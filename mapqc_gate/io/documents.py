@@ -4,21 +4,23 @@ import re
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
 import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from mapqc_gate.io.limits import MAX_DOCUMENT_BYTES
+from mapqc_gate.io.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
 from mapqc_gate.io.paths import POLICY_NAME, cause
-from mapqc_gate.io.plain_yaml import Place, Tree
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import Code, Finding, InvalidInput, listed, quoted, suggestion
+from mapqc_gate.models.findings import Code, Finding, InvalidInput, encodable, listed, quoted, suggestion
 from mapqc_gate.models.manifest import Columns, Submission
 from mapqc_gate.models.policy import Limits, Policy, Scoring
 
 Document = TypeVar("Document", Policy, Submission)
+Place: TypeAlias = tuple[str | int, ...]
+"""The keys and list positions that lead to a value."""
+_NOTHING = ("", "~", "null")
 _MOST_PROBLEMS = 50
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,\d{1,2}")  # not 1,000, which could be either
 
@@ -28,6 +30,53 @@ class Manifest:
     submission: Submission
     lines: dict[str, int]
     """The line of each key, such as `columns.sample`."""
+
+
+class Tree:
+    """YAML as plain text, lists and mappings, with the line of each key. Raises `yaml.YAMLError` on anything else."""
+
+    def __init__(self, content: bytes) -> None:
+        self.lines: dict[Place, int] = {}
+        self.repeats: list[tuple[Place, int]] = []
+        self._budget = 2 * MAX_DOCUMENT_BYTES  # aliases could otherwise multiply a small file without end
+        depth = 0
+        for event in yaml.parse(content, yaml.BaseLoader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            if depth > MAX_NESTING:
+                raise _problem(f"it is nested more than {MAX_NESTING} deep", event)
+            if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+                raise _problem("tags, which start with `!`, are not allowed", event)
+        root = yaml.compose(content, yaml.BaseLoader)
+        self.value = None if root is None else self._convert(root, ())
+
+    def _convert(self, node: yaml.Node, place: Place) -> Any:
+        self._budget -= 1 + len(node.value)
+        if self._budget < 0 or len(place) > MAX_NESTING:
+            raise _problem("its aliases make it too large", node)
+        if isinstance(node, yaml.ScalarNode):
+            return encodable(node.value)
+        if isinstance(node, yaml.SequenceNode):
+            self.lines.update({(*place, i): item.start_mark.line + 1 for i, item in enumerate(node.value)})
+            return [self._convert(item, (*place, i)) for i, item in enumerate(node.value)]
+        mapping = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _problem("a key must be plain text", key)
+            name, line = self._convert(key, place), key.start_mark.line + 1
+            if (*place, name) in self.lines:
+                self.repeats.append(((*place, name), line))
+                continue
+            self.lines[*place, name] = line
+            empty = isinstance(value, yaml.ScalarNode) and value.style is None and value.value in _NOTHING
+            mapping[name] = None if empty else self._convert(value, (*place, name))
+        return mapping
+
+
+def _problem(text: str, where: Any) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=where.start_mark)
 
 
 def read_manifest(path: str | PathLike[str]) -> Manifest:

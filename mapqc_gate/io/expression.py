@@ -1,28 +1,42 @@
 """Finds the query's expression, tells counts from log-normalised values, and serves them log-normalised."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata.abc import CSCDataset, CSRDataset
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
 
 from mapqc_gate.expression import Expression, Tile
+from mapqc_gate.io import stores
+from mapqc_gate.io.anndata_cells import AnyMatrix, Frame, StoredAnnData, checked_indptr, row_names, x_of
+from mapqc_gate.io.cells import Labels, require_within
 from mapqc_gate.io.formats import Format, identify, reading
-from mapqc_gate.io.matrices import open_matrices
+from mapqc_gate.io.limits import MAX_LABELS
 from mapqc_gate.io.opening import name_of, open_cells
-from mapqc_gate.io.tiles import read_tiles, shape_of
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Finding, InvalidInput, all_quoted, counted, quoted, suggestion
 
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+VALUES_A_TILE = 1 << 21
+_MOST_FOR_WHOLE_CHUNKS = 1 << 25
+_SYMBOL_COLUMNS = ("feature_name", "gene_symbols", "gene_symbol", "gene_name", "gene_names", "symbol", "Symbol")
 _TRIED = ("raw", "counts", "X")  # those most likely to hold every gene come first
 _TARGET = 10_000
 _LARGEST_LOG = 20  # log2 of a million, so no log-normalised value is larger
 _GIVE = "Give the query's counts or log-normalised values with --expression FILE, or name them with --layer."
 
 
-def matching_rows(data: Any, names: pd.Index) -> NDArray[np.intp]:
+def matching_rows(data: AnnData | Path, names: pd.Index) -> NDArray[np.intp]:
     """The row of each query cell in another file."""
     with open_cells(data) as cells:
         theirs = cells.names(slice(None)).astype(str)
@@ -45,7 +59,7 @@ def matching_rows(data: Any, names: pd.Index) -> NDArray[np.intp]:
 
 
 def read_expression(
-    data: Any, rows: NDArray[np.intp], layer: str | None = None, *, x_is_embedding: bool = False
+    data: AnnData | Path, rows: NDArray[np.intp], layer: str | None = None, *, x_is_embedding: bool = False
 ) -> Expression:
     """From `rows` of a path or an AnnData; without a `layer`, from the first usable one. Raises `InvalidInput`."""
     file = name_of(data)
@@ -53,17 +67,18 @@ def read_expression(
         message = f"{quoted(data.name)} is a table, and expression is read only from h5ad and zarr."
         raise InvalidInput(codes.EXPRESSION_ABSENT(message, _GIVE))
     holder = quoted(file) if file else "the AnnData"
-    with reading(f"The expression in {holder}"), open_matrices(data) as matrices:
+    with reading(f"The expression in {holder}"), _opened(data) as adata:
         # Layers have the shape of X, so beside an embedding they hold no genes either.
-        known = [name for name in matrices if name == "raw" or not x_is_embedding]
+        known = [name for name in _matrices(adata) if name == "raw" or not x_is_embedding]
     if layer is not None and layer not in known:
         message = f"There is no expression named {quoted(layer)} in {holder}. Found: {all_quoted(known)}."
         raise InvalidInput(codes.EXPRESSION_UNREADABLE(message, suggestion(layer, known) + _GIVE))
 
     problems: list[Finding] = []
     for name in [layer] if layer is not None else [name for name in _TRIED if name in known]:
+        matrix = name if name in ("X", "raw") else f"layer {quoted(name)}"
         try:
-            return _read(data, rows, name, f"{name if name in ('X', 'raw') else f'layer {quoted(name)}'} of {holder}")
+            return _read(data, rows, name, f"{matrix} of {holder}")
         except InvalidInput as problem:
             problems += problem.findings
     why = ", whose X is the embedding" if x_is_embedding else ""
@@ -73,15 +88,16 @@ def read_expression(
     raise InvalidInput(found.model_copy(update={"message": found.message + hint}))
 
 
-def _read(data: Any, rows: NDArray[np.intp], name: str, source: str) -> Expression:
+def _read(data: AnnData | Path, rows: NDArray[np.intp], name: str, source: str) -> Expression:
     def stored() -> Iterator[Tile]:
-        with reading(f"The expression in {source}"), open_matrices(data) as matrices:
-            yield from read_tiles(matrices[name], rows)
+        with reading(f"The expression in {source}"), _opened(data) as adata:
+            yield from read_tiles(_matrices(adata)[name], rows)
 
-    with reading(f"The expression in {source}"), open_matrices(data) as matrices, open_cells(data) as cells:
-        if shape_of(matrices[name])[0] != cells.cells:
+    with reading(f"The expression in {source}"), _opened(data) as adata:
+        cells, columns = _matrices(adata)[name].shape
+        if cells != len(adata.obs):
             raise ValueError("it does not have a row for each cell")
-        genes = matrices.genes(name)
+        genes = _gene_names(adata.raw.var if name == "raw" and adata.raw is not None else adata.var, columns)
     detected, counts = _survey(stored, len(rows), source)
     if counts is None:
         return Expression(genes, stored, detected, None, source)
@@ -89,7 +105,8 @@ def _read(data: Any, rows: NDArray[np.intp], name: str, source: str) -> Expressi
 
     def normalised() -> Iterator[Tile]:
         for tile in stored():
-            yield tile.holding(np.log1p(tile.values.data * np.repeat(scale[tile.cells], np.diff(tile.values.indptr))))
+            scale_by_value = np.repeat(scale[tile.cells], np.diff(tile.values.indptr))
+            yield tile.holding(np.log1p(tile.values.data * scale_by_value))
 
     return Expression(genes, normalised, detected, counts, source)
 
@@ -123,3 +140,82 @@ def _survey(
     if whole.any():
         raise refuse(f"mixes counts ({counted(int(whole.sum()), 'cell')}) with log-normalised values")
     return detected, None
+
+
+@contextmanager
+def _opened(data: AnnData | Path) -> Iterator[AnnData | StoredAnnData]:
+    with ExitStack() as stack:
+        yield StoredAnnData(data, data.name, stack) if isinstance(data, Path) else data
+
+
+def _matrices(adata: AnnData | StoredAnnData) -> dict[str, AnyMatrix]:
+    """The matrices that have genes, by name: `X`, `raw` or a layer's."""
+    found = {name: adata.layers[name] for name in adata.layers if isinstance(name, str)}
+    found["X"] = x_of(adata)
+    if adata.raw is not None:
+        found["raw"] = adata.raw.X
+    return {name: matrix for name, matrix in found.items() if _has_genes(matrix)}
+
+
+def _has_genes(matrix: AnyMatrix) -> bool:
+    shape = tuple(getattr(matrix, "shape", None) or ())
+    return len(shape) == 2 and shape[1] > 0
+
+
+def _gene_names(var: Frame, count: int) -> NDArray[np.str_]:
+    """Symbols where a column has them, since the index often holds Ensembl ids."""
+    require_within(count, MAX_LABELS, "The number of genes", "Give a matrix of genes alone.")
+    if len(var) != count:
+        raise ValueError(f"its {count:,} columns do not match its list of genes")
+    names = row_names(var, slice(None)).astype(str).tolist()
+    if column := next((column for column in _SYMBOL_COLUMNS if column in var.columns), None):
+        symbols = Labels.of(var[column].array, column)
+        names = [symbols.names[code] if code >= 0 else name for code, name in zip(symbols.codes, names, strict=True)]
+    return np.array([name[:100] for name in names], str)
+
+
+def read_tiles(matrix: AnyMatrix, rows: NDArray[np.intp]) -> Iterator[Tile]:
+    """Cut a matrix into strips along the axis that it stores first. `rows` gives each query cell's row in it."""
+    cells, genes = matrix.shape
+    query_cell, gene = np.full(cells, -1), np.arange(genes)
+    query_cell[rows] = np.arange(len(rows))
+    if issparse(matrix) and matrix.format not in ("csr", "csc"):
+        matrix = matrix.tocsr()
+    by_gene = getattr(matrix, "format", None) == "csc"
+    for start, stop in pairwise(_cuts(matrix)):
+        in_strip = query_cell if by_gene else query_cell[start:stop]
+        kept = np.flatnonzero(in_strip >= 0)
+        if not len(kept):
+            continue
+        if by_gene:
+            yield Tile(in_strip[kept], gene[start:stop], _tidy(matrix[:, start:stop], kept))
+        elif stores.is_stored(matrix):
+            yield Tile(in_strip[kept], gene, _tidy(stores.read_rows(matrix, slice(start, stop)), kept))
+        else:
+            yield Tile(in_strip[kept], gene, _tidy(matrix[start:stop], kept))
+
+
+def _cuts(matrix: AnyMatrix) -> list[int]:
+    """Where strips start and end, so that each holds about `VALUES_A_TILE` values."""
+    if issparse(matrix) or isinstance(matrix, CSRDataset | CSCDataset):
+        indptr = matrix.indptr if issparse(matrix) else checked_indptr(matrix)
+        inner = np.flatnonzero(np.diff(indptr[:-1] // VALUES_A_TILE)) + 1
+        return [0, *inner.tolist(), len(indptr) - 1]
+    cells, genes = matrix.shape
+    step = max(1, VALUES_A_TILE // genes)
+    if stores.is_stored(matrix) and matrix.chunks and matrix.chunks[0] * genes <= _MOST_FOR_WHOLE_CHUNKS:
+        step = max(1, step // matrix.chunks[0]) * matrix.chunks[0]  # so that each chunk is unpacked once
+    return [*range(0, cells, step), cells]
+
+
+def _tidy(strip: AnyMatrix, kept: NDArray[np.intp]) -> csr_array:
+    """The kept rows as a copy, so that the caller's matrix is never sorted in place."""
+    strip = strip.compute() if hasattr(strip, "compute") else strip
+    if issparse(strip):
+        strip.check_format()  # SciPy trusts the indices, and would write outside its arrays
+        values = csr_array(strip)[kept].astype(np.float64, copy=False)
+    else:
+        values = csr_array(np.asarray(strip)[kept].astype(np.float64, copy=False))
+    values.sum_duplicates()
+    values.eliminate_zeros()
+    return values

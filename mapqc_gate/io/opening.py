@@ -1,21 +1,25 @@
 """One way to open cells, wherever they are and whatever their format."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mapqc_gate.io.addresses import public
+from mapqc_gate.io.anndata_cells import AnnDataCells, StoredAnnData
 from mapqc_gate.io.cells import CellData, require_room
 from mapqc_gate.io.formats import Format, identify, reading
-from mapqc_gate.io.memory import MemoryCells
 from mapqc_gate.io.paths import sha256_of, verify
-from mapqc_gate.io.stored import StoredCells
 from mapqc_gate.io.stores import files_in
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
 from mapqc_gate.models.manifest import Source
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,14 @@ class Address:
     """None allows any."""
 
 
-def name_of(where: Any) -> str | None:
+def name_of(where: AnnData | Path | Address) -> str | None:
     """What results call a path or an address; None for an AnnData."""
     if isinstance(where, Address):
         return encodable(public(where.url))
     return encodable(where.absolute().name) if isinstance(where, Path) else None
 
 
-def obtain(where: Any, sha256: str | None) -> Any:
+def obtain(where: AnnData | Path | Address, sha256: str | None) -> AnnData | Path:
     """A path or an AnnData as it is, and an address as a downloaded file. A pinned file is verified."""
     if isinstance(where, Address):
         from mapqc_gate.io.download import fetch
@@ -53,7 +57,7 @@ def obtain(where: Any, sha256: str | None) -> Any:
 
 
 @contextmanager
-def open_cells(data: Any, source: Source | None = None, before: str | None = None) -> Iterator[CellData]:
+def open_cells(data: AnnData | Path, source: Source | None = None, before: str | None = None) -> Iterator[CellData]:
     """Open a path or an AnnData. Of a table, only the columns that are named are read; without `source`, all."""
     with ExitStack() as stack:
         cells: CellData
@@ -65,16 +69,16 @@ def open_cells(data: Any, source: Source | None = None, before: str | None = Non
 
                 cells = TableCells(data, name, kind, source, before)
             else:
-                cells = StoredCells(data, name, stack)
+                cells = AnnDataCells(StoredAnnData(data, name, stack), name)
         else:
-            cells = MemoryCells(data)
+            cells = AnnDataCells(data)
         require_room(cells.cells)
         if not cells.cells:
             raise InvalidInput(codes.NO_CELLS("The data has no cells.", "Check the step that wrote it."))
         yield cells
 
 
-def stamp(where: Any, embedding: str | None) -> object | None:
+def stamp(where: AnnData | Path | Address, embedding: str | None) -> object | None:
     """A value that changes whenever the data does; None where nothing would tell."""
     if not isinstance(where, Path):
         return where if isinstance(where, Address) else None

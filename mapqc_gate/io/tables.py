@@ -1,127 +1,289 @@
-"""The cells of a CSV, TSV or Parquet table: a row a cell, with the embedding in numbered columns such as `PC_1`."""
+"""Tables of cells, with the embedding in numbered columns such as `PC_1`, and sample sheets."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mapqc_gate.io import delimited, text_tables
-from mapqc_gate.io.cells import Labels, Matrix, as_text, require_room
-from mapqc_gate.io.formats import Format, reading
-from mapqc_gate.io.limits import MAX_DIMENSIONS
-from mapqc_gate.models.findings import quoted
-from mapqc_gate.models.manifest import Source
+from mapqc_gate.io.cells import (
+    Labels,
+    Matrix,
+    Sheet,
+    SheetRow,
+    as_text,
+    require_room,
+    require_short_labels,
+    require_within,
+)
+from mapqc_gate.io.delimited import TextTable, malformed, not_utf8
+from mapqc_gate.io.formats import Format, identify, open_text, reading, wrong_format
+from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_LINE_BYTES, MAX_SHEET_BYTES
+from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
+from mapqc_gate.models.manifest import Columns, Source
 
 _NUMBERED = re.compile(r"([^\W\d].{0,200}?)[ ._-]?(\d{1,6})")
+_DECIMAL = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _NAME_COLUMNS = ("cell", "cell_id", "cell_name", "barcode", "obs_names", "index", "_index", "__index_level_0__")
-
-
-def families(header: Sequence[str]) -> dict[str, list[int]]:
-    """For each prefix that several numbered columns share, their places in the order of their numbers."""
-    members, spelling = defaultdict(list), dict[str, str]()
-    for place, name in enumerate(header):
-        if match := _NUMBERED.fullmatch(name):
-            members[spelling.setdefault(delimited.loosely(match[1]), match[1])].append((int(match[2]), place))
-    return {prefix: [place for _, place in sorted(found)] for prefix, found in members.items() if len(found) > 1}
-
-
-def _header_score(row: list[str]) -> int:
-    """A row of data can hold labels such as `D1` and `D2`, but its coordinates give it away."""
-    numbers = any(re.fullmatch(r"-?\d*[.,]\d+(e[-+]?\d+)?", field, re.I) for field in row)
-    return 0 if numbers else sum(map(len, families(row).values()))
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "null", "none")
+_SHEET_FIELDS = ("sample", "dataset", "condition", "donor")
+_ONE_ROW_A_SAMPLE = "Keep one row for each sample."
 
 
 class TableCells:
-    def __init__(self, path: Path, name: str, kind: Format, source: Source | None, before: str | None) -> None:
-        self._name = name
-        with reading(quoted(name)):
-            if kind is Format.PARQUET:
-                from pyarrow import parquet
+    """A CSV, TSV or Parquet table with a row a cell. Columns are known by their place, since names may repeat."""
 
-                file = parquet.ParquetFile(path)
-                self._header = file.schema_arrow.names
-            else:
-                text = text_tables.TextTable(path, name, _header_score)
-                self._header = text.layout.header
-            self._families = families(self._header)
-            self._name_column = self._find_names()
-            labels, coordinates = self._wanted(source, before)
-            if kind is Format.PARQUET:
-                places = sorted(labels | coordinates)
-                require_room(file.metadata.num_rows, len(places))
-                with file:
-                    table = file.read([self._header[place] for place in places])
-                self._columns = {place: table.column(self._header[place]) for place in places}
-                self.cells = int(file.metadata.num_rows)
-            else:
-                self.cells, self._columns = text.read(labels, coordinates)
-        in_families = {place for places in self._families.values() for place in places if self._is_number(place)}
-        self.columns = [name for place, name in enumerate(self._header) if name and place not in in_families]
+    def __init__(self, path: Path, name: str, kind: Format, source: Source | None, before: str | None) -> None:
+        self._name, self._source, self._before = name, source, before
+        self._columns: dict[int, pa.ChunkedArray] = {}
+        self._not_numbers: dict[int, InvalidInput] = {}
+        """Numbered columns that hold text. That is an error only if they are asked for as an embedding."""
+        with reading(quoted(name)):
+            self.cells = self._read_parquet(path) if kind is Format.PARQUET else self._read_text(path)
+        coordinates = {place for places in self._families.values() for place in places if self._is_number(place)}
+        self.columns = [name for place, name in enumerate(self._header) if name and place not in coordinates]
         self.embeddings = list(self._families)
 
-    def _find_names(self) -> int | None:
-        loose = [delimited.loosely(name) for name in self._header]
-        named = (loose.index(name) for name in _NAME_COLUMNS if name in loose)
-        return next(named, 0 if loose[:1] == [""] else None)
-
-    def _wanted(self, source: Source | None, before: str | None) -> tuple[set[int], set[int]]:
-        if source is None or source.embedding is None:
-            chosen = list(self._families.values())
-        else:
-            chosen = [self._family(key) for key in (source.embedding, before, "umap", "X_umap") if key]
-        coordinates = {place for places in chosen if len(places) <= MAX_DIMENSIONS for place in places}
-        if source is None:
-            numbered = {place for places in self._families.values() for place in places}
-            return set(range(len(self._header))) - numbered, coordinates
-        named = [delimited.column_of(column, self._header, self._name) for _, column in source.columns if column]
-        labels = {place for place in (*named, self._name_column) if place is not None}
-        return labels, coordinates - labels
-
-    def _family(self, key: str) -> list[int]:
-        wanted = delimited.loosely(key.rstrip(" ._-"))
-        return next((places for prefix, places in self._families.items() if delimited.loosely(prefix) == wanted), [])
-
-    def _is_number(self, place: int) -> bool:
-        kind = getattr(self._columns.get(place), "type", pa.null())
-        return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
-
     def labels(self, column: str) -> Labels | None:
-        place = delimited.column_of(column, self._header, self._name)
-        stored = None if place is None else self._columns.get(place)
-        if stored is None or isinstance(stored, Exception):
+        place = _column_of(column, self._header, self._name)
+        if place is None or place not in self._columns:
             return None
         with reading(f"In {quoted(self._name)}, column {quoted(column)}"):
-            return Labels.of(stored.to_pandas(strings_to_categorical=True).array, column)
+            return Labels.of(self._columns[place].to_pandas(strings_to_categorical=True).array, column)
 
     def matrix(self, key: str) -> Matrix | None:
         if not (places := self._family(key)):
             return None
-        columns = [self._columns.get(place) for place in places]
-        for place, column in zip(places, columns, strict=True):
-            delimited.column_of(self._header[place], self._header, self._name)  # refuses a name that repeats
-            if isinstance(column, Exception):
-                raise column
-
-        kind = (
-            pa.float32()
-            if all(column is not None and column.type == pa.float32() for column in columns)
-            else pa.float64()
-        )
+        names = tuple(self._header[place] for place in places)
+        for place, name in zip(places, names, strict=True):
+            _column_of(name, self._header, self._name)  # refuses a name that repeats
+            if place in self._not_numbers:
+                raise self._not_numbers[place]
 
         def read(rows: slice) -> NDArray[Any]:
-            return np.column_stack([self._columns[place][rows].cast(kind, safe=False).to_numpy() for place in places])
+            columns = [self._columns[place][rows] for place in places]
+            kind = pa.float32() if all(column.type == pa.float32() for column in columns) else pa.float64()
+            return np.column_stack([column.cast(kind, safe=False).to_numpy() for column in columns])
 
-        numeric = len(places) > MAX_DIMENSIONS or all(map(self._is_number, places))
-        return Matrix((self.cells, len(places)), numeric, read)
+        unread = len(places) > MAX_DIMENSIONS  # it is refused for its width, not for its values
+        return Matrix((self.cells, len(places)), unread or all(map(self._is_number, places)), read, columns=names)
 
     def names(self, rows: slice) -> pd.Index:
         if self._name_column is None:
             return pd.Index([str(row) for row in range(self.cells)[rows]])
         with reading(f"In {quoted(self._name)}, the list of cell names"):
             return pd.Index([as_text(name) for name in self._columns[self._name_column][rows].to_pylist()])
+
+    def _read_parquet(self, path: Path) -> int:
+        from pyarrow import parquet
+
+        with parquet.ParquetFile(path) as file:
+            labels, coordinates = self._take_header(file.schema_arrow.names)
+            places, cells = sorted(labels | coordinates), int(file.metadata.num_rows)
+            require_room(cells, len(places))
+            table = file.read([self._header[place] for place in places])
+        self._columns = {place: table.column(self._header[place]) for place in places}
+        return cells
+
+    def _read_text(self, path: Path) -> int:
+        with open_text(path) as stream:
+            table = TextTable(path, self._name, stream.read(MAX_LINE_BYTES), _numbered_columns)
+        if not table.header:
+            fix = "Give a table with a row a cell, and name the embedding's columns like PC_1, PC_2 and so on."
+            raise malformed(self._name, "no row is a header with numbered columns", fix)
+        labels, coordinates = self._take_header(table.header)
+        places = sorted(labels | coordinates) or [0]  # one column is needed to count the rows
+        pieces: dict[int, list[pa.Array]] = {place: [] for place in places}
+        cells, numbers = 0, _NumberParser(self._name)
+        for batch in table.batches(places):
+            columns = _without_empty_rows([_unquoted(column) for column in batch.columns])
+            require_room(cells + len(columns[0]), len(places))
+            for place, column in zip(places, columns, strict=True):
+                if place not in coordinates:
+                    pieces[place].append(column)
+                elif place not in self._not_numbers:
+                    try:
+                        pieces[place].append(numbers.parse(column, self._header[place], rows_above=cells))
+                    except InvalidInput as error:
+                        self._not_numbers[place] = error
+            cells += len(columns[0])
+        for place in pieces.keys() - self._not_numbers.keys():
+            kind = pa.float64() if place in coordinates else pa.string()
+            self._columns[place] = pa.chunked_array(pieces[place], kind)
+        return cells
+
+    def _take_header(self, header: list[str]) -> tuple[set[int], set[int]]:
+        """Returns the places of the labels and of the coordinates that are to be read."""
+        self._header, self._families, self._name_column = header, _families(header), _name_column(header)
+        source = self._source
+        if source is None or source.embedding is None:
+            chosen = list(self._families.values())
+        else:
+            chosen = [self._family(key) for key in (source.embedding, self._before, "umap", "X_umap") if key]
+        coordinates = {place for places in chosen if len(places) <= MAX_DIMENSIONS for place in places}
+        if source is None:
+            numbered = {place for places in self._families.values() for place in places}
+            return set(range(len(header))) - numbered, coordinates
+        named = [_column_of(column, header, self._name) for _, column in source.columns if column]
+        labels = {place for place in (*named, self._name_column) if place is not None}
+        return labels, coordinates - labels
+
+    def _family(self, key: str) -> list[int]:
+        wanted = _loosely(key.rstrip(" ._-"))
+        return next((places for prefix, places in self._families.items() if _loosely(prefix) == wanted), [])
+
+    def _is_number(self, place: int) -> bool:
+        if place not in self._columns:
+            return False
+        kind = self._columns[place].type
+        return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _families(header: Sequence[str]) -> dict[str, list[int]]:
+    """For each prefix that several numbered columns share, their places in the order of their numbers."""
+    members, first_spelling = defaultdict(list), dict[str, str]()
+    for place, name in enumerate(header):
+        if match := _NUMBERED.fullmatch(name):
+            prefix = first_spelling.setdefault(_loosely(match[1]), match[1])
+            members[prefix].append((int(match[2]), place))
+    return {prefix: [place for _, place in sorted(found)] for prefix, found in members.items() if len(found) > 1}
+
+
+def _numbered_columns(row: list[str]) -> int:
+    """How many a header has. A row of data has none, although it can hold labels such as `D1` and `D2`."""
+    if any(_DECIMAL.fullmatch(field) for field in row):
+        return 0
+    return sum(map(len, _families(row).values()))
+
+
+def _name_column(header: Sequence[str]) -> int | None:
+    names = [_loosely(name) for name in header]
+    for name in _NAME_COLUMNS:
+        if name in names:
+            return names.index(name)
+    return 0 if names[:1] == [""] else None
+
+
+def _column_of(name: str, header: Sequence[str], file: str) -> int | None:
+    """By its exact name, or else by one that differs only in case, or in spaces for underscores."""
+    exact = [place for place, own in enumerate(header) if own == name]
+    places = exact or [place for place, own in enumerate(header) if _loosely(own) == _loosely(name)]
+    if len(places) > 1:
+        raise malformed(file, f"{len(places)} columns are named {quoted(name)}", "Give each column its own name.")
+    return places[0] if places else None
+
+
+def _loosely(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+def _unquoted(column: pa.Array) -> pa.Array:
+    """Without outer spaces, or the quotes that stay on a value if a space follows the delimiter."""
+    trimmed = pc.utf8_trim_whitespace(column)
+    if not pc.any(pc.starts_with(column, ' "')).as_py():
+        return trimmed
+    return pc.replace_substring_regex(trimmed, '^"(.*)"$', r"\1")
+
+
+def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
+    filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
+    return [column.filter(filled) for column in columns] if filled.false_count else columns
+
+
+class _NumberParser:
+    """Turns a table's coordinates from text into numbers, and holds them all to one decimal mark."""
+
+    def __init__(self, file: str) -> None:
+        self._file, self._marks = file, set[str]()
+
+    def parse(self, column: pa.Array, name: str, rows_above: int) -> pa.Array:
+        numbers = _as_floats(column)
+        if numbers is None:
+            text = pc.replace_substring(pc.replace_substring(column, ",", "."), "\N{MINUS SIGN}", "-")
+            text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(_NO_NUMBER)), "nan", text)
+            if (numbers := _as_floats(text)) is None:
+                # Arrow does not say which row failed, so find the shortest start of the column that fails.
+                row = bisect_left(range(len(text)), True, key=lambda last: _as_floats(text[: last + 1]) is None)
+                where = f"row {rows_above + row + 1:,} of column {quoted(name)}"
+                problem = f"{where} holds {quoted(column[row].as_py())}, which is not a number"
+                raise malformed(self._file, problem, "Write coordinates as plain numbers, such as -1234.5.")
+        for mark in {",", "."} - self._marks:
+            if pc.any(pc.match_substring(column, mark)).as_py():
+                self._marks.add(mark)
+        if len(self._marks) > 1:
+            problem = "some coordinates have a point and others a comma, so either could be a thousands separator"
+            raise malformed(self._file, problem, "Write them all with one decimal mark and no other.")
+        return numbers
+
+
+def _as_floats(column: pa.Array) -> pa.Array | None:
+    try:
+        return column.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def read_sheet(path: Path, columns: Columns) -> Sheet:
+    """A table with a row a sample. A field's column has the name that `columns` gives it, or else the field's own."""
+    file = path.name
+    names = {field: list(dict.fromkeys([getattr(columns, field) or field, field])) for field in _SHEET_FIELDS}
+
+    def fields_named(row: list[str]) -> int:
+        present = set(map(_loosely, row))
+        found = [field for field in _SHEET_FIELDS if present & set(map(_loosely, names[field]))]
+        return len(found) if "sample" in found and len(found) > 1 else 0
+
+    if identify(path, file) is not Format.TEXT:
+        raise wrong_format(file, "not a text table", "Save the sample sheet as CSV or TSV.")
+    with reading(quoted(file)):
+        table = TextTable(path, file, _sheet_bytes(path), fields_named)
+        if not table.header:
+            others = all_quoted(names[field][0] for field in _SHEET_FIELDS[1:])
+            problem = f"no row is a header with {quoted(names['sample'][0])} and at least one of {others}"
+            raise malformed(file, problem, "Head the sheet's columns with these names, or name the sheet's own.")
+        places = _sheet_places(names, table.header, file)
+        rows = []
+        for line, row in table.records():
+            if any(row[len(table.header) :]):
+                problem = f"line {line} has {len(row)} fields, and the header has {len(table.header)}"
+                raise malformed(file, problem, f"Put double quotes around a value with {table.dialect.delimiter!r}.")
+            rows.append(_sheet_row(line, row, places, file))
+            require_within(len(rows), MAX_LABELS, f"The number of rows in {quoted(file)}, at least,", _ONE_ROW_A_SAMPLE)
+    return Sheet(frozenset(places), tuple(rows))
+
+
+def _sheet_bytes(path: Path) -> bytes:
+    file = quoted(path.name)
+    with open_text(path) as stream:
+        content = stream.read(MAX_SHEET_BYTES + 1)
+    require_within(len(content), MAX_SHEET_BYTES, f"The size of {file} in bytes, at least,", _ONE_ROW_A_SAMPLE)
+    lines = max(content.count(b"\n"), content.count(b"\r"))
+    require_within(lines, 20 * MAX_LABELS, f"The number of lines in {file}", _ONE_ROW_A_SAMPLE)
+    return content
+
+
+def _sheet_places(names: dict[str, list[str]], header: list[str], file: str) -> dict[str, int]:
+    """The column of each field that has one, by the first of its names that the header has."""
+    places: dict[str, int] = {}
+    for field, options in names.items():
+        for name in options:
+            if field not in places and (place := _column_of(name, header, file)) is not None:
+                places[field] = place
+    return places
+
+
+def _sheet_row(line: int, row: list[str], places: dict[str, int], file: str) -> SheetRow:
+    values = tuple((field, row[place]) for field, place in places.items() if place < len(row))
+    for field, value in values:
+        require_short_labels(len(value), field)
+        if re.search("[\udc80-\udcff]", value):  # the bytes that could not be decoded
+            raise not_utf8(file)
+    return SheetRow(line, values)

@@ -13,8 +13,7 @@ from mapqc_gate.explanation.contrast import Design, contrasts
 from mapqc_gate.explanation.families import families
 from mapqc_gate.explanation.genes import compare_genes, symbol_findings
 from mapqc_gate.explanation.moments import Tally, welch
-from mapqc_gate.io.expression import read_expression
-from mapqc_gate.io.tiles import read_tiles
+from mapqc_gate.io.expression import read_expression, read_tiles
 from mapqc_gate.models.result import Group
 from mapqc_gate.simulate_counts import with_counts
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from input_cases import (
     APART,
     JOINT,
+    as_table,
     assert_clean,
     codes,
     document,
@@ -340,8 +341,9 @@ def test_scoring_needs_no_condition_and_copies_nothing():
         prepare_for_scoring(adata, **METHOD, **flags | {"embedding": "X_latent"})
 
 
-def test_an_h5ad_is_read_without_the_slow_imports(tmp_path):
-    path = written(mapping(), tmp_path / "a.h5ad")
+def test_a_table_is_read_without_the_slow_imports(tmp_path):
+    path = tmp_path / "a.csv"
+    as_table(mapping()).to_csv(path)
     code = (
         f"import sys; from mapqc_gate.inputs.prepare import prepare; assert prepare({str(path)!r}, **{JOINT}).mapping\n"
         "print(sorted({'anndata', 'scipy', 'yaml', 'zarr'} & set(sys.modules)))"

@@ -35,6 +35,10 @@ def width(table):
 SAVED = {
     "plain": lambda table: table.to_csv(),
     "tabs": lambda table: table.to_csv(sep="\t"),
+    "bars": lambda table: table.to_csv(sep="|"),
+    "commas among tabs": lambda table: table.assign(notes="CD4-positive, alpha-beta, " * 9).to_csv(sep="\t"),
+    "apostrophes": lambda table: table.assign(assay="10x 3' v2", notes="'90s").to_csv(),
+    "many titles": lambda table: "Sample and condition, by donor; v1\n" * 20 + table.to_csv(sep="\t"),
     "windows": lambda table: "\ufeff" + table.to_csv(lineterminator="\r\n"),
     "old mac": lambda table: table.to_csv(lineterminator="\r"),
     "semicolons": lambda table: table.to_csv(sep=";", decimal=","),

@@ -18,7 +18,7 @@ ROWS = np.array([50, 3, 7, 41, 42, 43, 4, 59])
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr("mapqc_gate.io.tiles.VALUES_A_TILE", 300)
+    monkeypatch.setattr("mapqc_gate.io.expression.VALUES_A_TILE", 300)
 
 
 def make(x=COUNTS, **parts):

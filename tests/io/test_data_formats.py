@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from input_cases import JOINT, assert_clean, codes, mapping, text, written
+from input_cases import JOINT, as_table, assert_clean, codes, mapping, text, written
 from scipy import sparse
 
 from mapqc_gate.inputs.prepare import prepare
@@ -127,3 +127,14 @@ def test_what_holds_no_cells_is_named(tmp_path):
     assert "not a zarr store" in text(prepare(tmp_path, **JOINT), "file-format")
     assert codes(prepare(tmp_path / "absent.h5ad", **JOINT)) == ["file-missing"]
     assert codes(prepare(mapping()[:0], **JOINT)) == ["no-cells"]
+
+
+def test_named_coordinates_keep_their_names(tmp_path):
+    adata, names = mapping(), ("z", "y", "x", "w", "v", "u")
+    as_table(adata).iloc[:, ::-1].to_csv(tmp_path / "a.csv")
+    with open_cells(tmp_path / "a.csv") as cells:
+        assert cells.matrix("X_emb").columns == tuple(f"X_emb_{i}" for i in range(1, 7))
+    adata.obsm["named"] = pd.DataFrame(adata.obsm["X_emb"], adata.obs_names, names)
+    for data in (adata, written(adata, tmp_path / "a.h5ad")):
+        with open_cells(data) as cells:
+            assert (cells.matrix("named").columns, cells.matrix("X_emb").columns) == (names, None)

@@ -14,7 +14,7 @@ from input_cases import JOINT, as_table, assert_clean, codes, document, is_query
 from mapqc_gate.inputs import pair
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io import cells as cell_data
-from mapqc_gate.io import sheets
+from mapqc_gate.io import tables
 from mapqc_gate.io.stores import open_store
 from mapqc_gate.models.findings import InvalidInput
 
@@ -167,7 +167,7 @@ def test_limits_on_tables_and_sheets(tmp_path, monkeypatch):
     table = as_table(mapping())
     table.to_csv(tmp_path / "a.csv")
     table.to_parquet(tmp_path / "a.parquet")
-    monkeypatch.setattr(sheets, "MAX_SHEET_BYTES", 1000)
+    monkeypatch.setattr(tables, "MAX_SHEET_BYTES", 1000)
     assert codes(prepare(mapping(), sample_sheet=tmp_path / "a.csv", **JOINT)) == ["too-large"]
     monkeypatch.setattr(cell_data, "MAX_CELLS", 1000)
     for name in ("a.csv", "a.parquet"):

@@ -1,0 +1,324 @@
+"""The cells of an AnnData, whether it is in memory, backed, or an h5ad or zarr file.
+
+`anndata.read_h5ad` would load every column and embedding, and check no size first. So a file is opened as a
+`StoredAnnData`, which has anndata decode one element at a time. One reader then serves it and a real AnnData alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mapqc_gate.io import stores
+from mapqc_gate.io.cells import Labels, Matrix, as_text, require_few_labels, require_within
+from mapqc_gate.io.formats import reading, wrong_format
+from mapqc_gate.io.stores import Element
+from mapqc_gate.models.findings import quoted
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+AnyMatrix: TypeAlias = Any
+"""Whatever an AnnData may hold as a matrix: dense, sparse, lazy or a data frame, in memory or in a file."""
+Frame: TypeAlias = "pd.DataFrame | StoredFrame"
+_NUMBER_KINDS = "fiu"
+
+
+class AnnDataCells:
+    """Looks at `obs` and `obsm` alone, and at `X` only when asked for it."""
+
+    def __init__(self, adata: AnnData | StoredAnnData, file: str | None = None) -> None:
+        self._adata, self._file = adata, file
+        self._keys = {str(key): key for key in adata.obs.columns}
+        self.cells = len(adata.obs)
+        self.columns = list(self._keys)
+
+    @cached_property
+    def embeddings(self) -> list[str]:
+        with self._reading("`obsm`"):
+            return list(dict.fromkeys([*sorted(self._adata.obsm), "X"]))
+
+    def labels(self, column: str) -> Labels | None:
+        if column not in self._keys:
+            return None
+        with self._reading(f"column {quoted(column)}"):
+            values = self._adata.obs[self._keys[column]]
+            if values.ndim != 1:
+                raise ValueError("several columns have that name")
+            series = values if isinstance(values, pd.Series) else values.to_series()  # as `read_lazy` gives it
+            return Labels.of(series.array, column)
+
+    def matrix(self, key: str) -> Matrix | None:
+        if key not in self.embeddings:
+            return None
+        what = f"embedding {quoted(key)}"
+        with self._reading(what):
+            stored = x_of(self._adata) if key == "X" else None
+            if stored is None:
+                stored = self._adata.obsm.get(key)
+            if stored is None:
+                return None
+            matrix = _as_matrix(stored)
+
+        def read(rows: slice) -> NDArray[Any]:
+            with self._reading(what):
+                return matrix.read(rows)
+
+        return replace(matrix, read=read)
+
+    def names(self, rows: slice) -> pd.Index:
+        with self._reading("the list of cell names"):
+            return row_names(self._adata.obs, rows)
+
+    def _reading(self, what: str) -> AbstractContextManager[None]:
+        return reading(f"In {quoted(self._file) if self._file else 'the AnnData'}, {what}")
+
+
+def x_of(adata: AnnData | StoredAnnData) -> AnyMatrix | None:
+    if getattr(adata, "isbacked", False) and "X" not in adata.file:  # type: ignore[union-attr]
+        return None  # asking for it would raise, and what it raises depends on anndata's version
+    return adata.X
+
+
+def row_names(frame: Frame, rows: slice) -> pd.Index:
+    return frame.names(rows) if isinstance(frame, StoredFrame) else frame.index[rows]
+
+
+def _as_matrix(stored: AnyMatrix) -> Matrix:
+    if isinstance(stored, StoredFrame):
+        return stored.as_matrix()
+    if isinstance(stored, pd.DataFrame):
+        return Matrix(
+            stored.shape,
+            all(dtype.kind in _NUMBER_KINDS for dtype in stored.dtypes),
+            lambda rows: stored.iloc[rows].to_numpy(float, na_value=np.nan),
+            columns=tuple(map(as_text, stored.columns)),
+        )
+    if np.ma.isMaskedArray(stored):
+        stored = np.ma.filled(stored.astype(float), np.nan)
+    shape = tuple(getattr(stored, "shape", None) or ())
+    numeric = hasattr(stored, "dtype") and stored.dtype.kind in _NUMBER_KINDS
+    if stores.is_stored(stored):
+        return Matrix(shape, numeric, _dense_reader(stored))
+    if hasattr(stored, "to_memory"):
+        return Matrix(shape, numeric, _sparse_reader(stored))
+
+    def read(rows: slice) -> NDArray[Any]:
+        part = stored[rows]
+        part = part.compute() if hasattr(part, "compute") else part
+        return np.asarray(part.toarray() if hasattr(part, "toarray") else part)
+
+    return Matrix(shape, numeric, read, np.asarray(stored) if isinstance(stored, np.ndarray) else None)
+
+
+def _dense_reader(array: Element) -> Callable[[slice], NDArray[Any]]:
+    check_once = cache(lambda: stores.require_every_chunk(array))
+
+    def read(rows: slice) -> NDArray[Any]:
+        check_once()
+        return stores.read_rows(array, rows)
+
+    return read
+
+
+def _sparse_reader(dataset: AnyMatrix) -> Callable[[slice], NDArray[Any]]:
+    @cache
+    def whole() -> AnyMatrix:
+        checked_indptr(dataset)
+        stores.require_every_chunk(dataset.group["data"])
+        matrix = dataset.to_memory()
+        matrix.check_format(full_check=True)  # SciPy trusts the indices, and would write outside its arrays
+        return matrix.tocsr()
+
+    return lambda rows: whole()[rows].toarray()
+
+
+def checked_indptr(dataset: AnyMatrix) -> NDArray[np.int64]:
+    """Where each row of a stored CSR matrix starts, or each column of a CSC one. Its parts must fit its shape."""
+    rows, columns = dataset.shape
+    strips, across = (columns, rows) if dataset.format == "csc" else (rows, columns)
+    for part in ("data", "indices"):
+        stores.require_bounded(dataset.group[part])
+        if _length(dataset.group[part]) > rows * columns + 1:
+            raise ValueError("it holds more values than its shape allows")
+    if _length(dataset.group["indptr"]) != strips + 1:
+        raise ValueError("its index does not match its shape")
+    indptr = stores.read_rows(dataset.group["indptr"]).astype(np.int64)
+    lengths = np.diff(indptr)
+    if (lengths < 0).any() or (lengths > across).any():
+        raise ValueError("its index does not match its shape")
+    return indptr
+
+
+class StoredAnnData:
+    """An h5ad or zarr file with the attributes of an AnnData. Each part is vetted and opened when it is first used."""
+
+    def __init__(self, path: Path, name: str, stack: ExitStack) -> None:
+        self._path, self._name, self._stack = path, name, stack
+        self._root = self._open("obs", "obsm")
+        with reading(quoted(name)):
+            if "obs" not in self._root:
+                fix = "Convert it to h5ad. Loom, h5Seurat, MuData and 10x files are not read."
+                raise wrong_format(name, "not an AnnData file, since it has no `obs`", fix)
+            if stores.is_array(self._root["obs"]):
+                fix = "Load it with a current anndata and write it again."
+                raise wrong_format(name, "in the format of an anndata older than 0.7", fix)
+            self.obs = StoredFrame(self._root["obs"])
+
+    def _open(self, *parts: str) -> Element:
+        return self._stack.enter_context(stores.open_store(self._path, parts, self._name))
+
+    @cached_property
+    def obsm(self) -> Mapping[str, AnyMatrix]:
+        return _StoredMatrices(self._root.get("obsm", {}))
+
+    @cached_property
+    def X(self) -> AnyMatrix | None:
+        return _open_matrix(self._open("X").get("X"))
+
+    @cached_property
+    def layers(self) -> Mapping[str, AnyMatrix]:
+        return _StoredMatrices(self._open("layers").get("layers", {}))
+
+    @cached_property
+    def var(self) -> StoredFrame:
+        return StoredFrame(self._open("var")["var"])
+
+    @cached_property
+    def raw(self) -> _StoredRaw | None:
+        group = self._open("raw").get("raw")
+        if group is None or stores.is_array(group):
+            return None
+        return _StoredRaw(_open_matrix(group.get("X")), StoredFrame(group["var"]) if "var" in group else self.var)
+
+
+@dataclass(frozen=True)
+class _StoredRaw:
+    X: AnyMatrix | None
+    var: StoredFrame
+
+
+class _StoredMatrices(Mapping[str, AnyMatrix]):
+    """`obsm` or `layers`. Each entry is opened when asked for, so that a damaged one does not spoil the others."""
+
+    def __init__(self, group: Element) -> None:
+        self._group, self._names = group, [str(name) for name in group]
+
+    def __getitem__(self, name: str) -> AnyMatrix:
+        return _open_matrix(stores.child(self._group, name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _open_matrix(element: Element | None) -> AnyMatrix | None:
+    """Without reading its values."""
+    if element is None or _attribute(element, "encoding-type") == "null":
+        return None
+    if "column-order" in element.attrs:
+        return StoredFrame(element)
+    if not stores.is_array(element) and "indptr" in element:
+        from anndata.io import sparse_dataset
+
+        return sparse_dataset(element)
+    return element
+
+
+class StoredFrame:
+    """A data frame in a file, read a column at a time."""
+
+    def __init__(self, group: Element) -> None:
+        self._group = group
+        self._index = stores.child(group, _attribute(group, "_index"))
+        self._rows = _length(self._index)
+        self.columns = [as_text(name) for name in np.ravel(group.attrs["column-order"])]
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __getitem__(self, column: str) -> pd.Series:
+        element = stores.child(self._group, column)
+        if _length(element) != len(self):
+            raise ValueError(f"it has {_length(element):,} values for {len(self):,} cells")
+        categories = self._categories(column)
+        if categories is not None:
+            require_few_labels(_length(categories), column)
+        if not stores.is_zarr(_values(element)):  # zarr leaves out a chunk of zeros on purpose
+            stores.require_every_chunk(_values(element))
+        values = _decode(element)
+        if categories is not None and stores.is_array(element):
+            values = pd.Categorical.from_codes(values, pd.Index(_decode(categories), dtype=object))
+        return pd.Series(values, dtype=values.dtype, copy=False)
+
+    def _categories(self, column: str) -> Element | None:
+        element = stores.child(self._group, column)
+        if not stores.is_array(element):
+            return element.get("categories")
+        # anndata 0.7 kept them apart from the codes, and today's anndata decodes that only for a whole frame.
+        return stores.child(self._group["__categories"], column) if "categories" in element.attrs else None
+
+    def names(self, rows: slice) -> pd.Index:
+        if stores.is_array(self._index) or "codes" not in self._index:
+            # Only the rows asked for: in a joint file, most names are the reference's.
+            names = stores.read_rows(_values(self._index), rows)
+        else:
+            require_within(_length(self._index["categories"]), len(self), "The number of cell names", "Write it again.")
+            names = _decode(self._index)[rows]
+        return pd.Index([as_text(name) for name in names.tolist()])
+
+    def as_matrix(self) -> Matrix:
+        arrays = [stores.child(self._group, column) for column in self.columns]
+        numeric = all(
+            stores.is_array(array) and array.dtype.kind in _NUMBER_KINDS and self._categories(column) is None
+            for column, array in zip(self.columns, arrays, strict=True)
+        )
+        return Matrix(
+            (len(self), len(arrays)),
+            numeric,
+            lambda rows: np.column_stack([stores.read_rows(array, rows) for array in arrays]),
+            columns=tuple(self.columns),
+        )
+
+
+def _decode(element: Element) -> Any:
+    """A column as a NumPy or pandas array. anndata puts it together, from arrays that are read within our limits."""
+    if stores.is_array(element):
+        values = stores.read_rows(element)
+        if values.dtype.kind in "OS":  # HDF5 gives text as bytes
+            return np.array([as_text(value) for value in values.tolist()], object)
+        return values.astype(object) if values.dtype.kind in "UT" else values
+
+    from anndata.experimental import read_dispatched
+
+    def read_part(read: Callable[[Element], Any], name: str, part: Element, **_: object) -> Any:
+        return _decode(part) if stores.is_array(part) else read(part)
+
+    return read_dispatched(element, read_part)
+
+
+def _values(element: Element) -> Element:
+    """The array that has an entry for each row of a plain, categorical or nullable column."""
+    if stores.is_array(element):
+        return element
+    return _values(element["codes" if "codes" in element else "values"])
+
+
+def _length(element: Element) -> int:
+    (count,) = _values(element).shape
+    return int(count)
+
+
+def _attribute(element: Element, name: str) -> str:
+    """A text attribute, which R writes as bytes or as an array of one."""
+    return as_text(np.ravel(element.attrs.get(name, ""))[0])
