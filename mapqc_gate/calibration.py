@@ -20,10 +20,9 @@ from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, PreparedReference, load_reference
 from mapqc_gate.inputs.reference import check_size
 from mapqc_gate.inputs.selection import Needs
-from mapqc_gate.io.addresses import is_address
-from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.download import is_address
+from mapqc_gate.io.files import locate, real, sha256_of, write_atomically
 from mapqc_gate.io.ownership import require_not_input
-from mapqc_gate.io.paths import locate, real, sha256_of
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Findings, InvalidInput, all_quoted, counted, quoted

@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from mapqc_gate.io.atomic import removed_afterwards, write_atomically
 from mapqc_gate.io.download import fetch
+from mapqc_gate.io.files import POLICY_NAME, removed_afterwards, sha256_of, write_atomically
 from mapqc_gate.io.ownership import require_replaceable
-from mapqc_gate.io.paths import POLICY_NAME, sha256_of
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.manifest import MANIFEST_ENDING
 from mapqc_gate.simulate import COLUMNS, Scenario

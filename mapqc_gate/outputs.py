@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from mapqc_gate.inputs.request import is_manifest
-from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.documents import read_manifest, read_policy
+from mapqc_gate.io.download import is_address
+from mapqc_gate.io.files import locate, real
 from mapqc_gate.io.ownership import require_not_input
-from mapqc_gate.io.paths import locate, real
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.report import folder as files
 

@@ -32,7 +32,7 @@ def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | N
     """`also_read` are further inputs, which the results must not overwrite."""
     from mapqc_gate.cli import batch
     from mapqc_gate.inputs.request import submission_name
-    from mapqc_gate.io.atomic import locked
+    from mapqc_gate.io.files import locked
     from mapqc_gate.outputs import files_read, require_apart
     from mapqc_gate.report import folder as files
 
@@ -125,7 +125,7 @@ def _complain(problem: Exception | None) -> int:
 
 
 def _mention_policy(inputs: Iterable[str], policy: str | None) -> None:
-    from mapqc_gate.io.paths import POLICY_NAME
+    from mapqc_gate.io.files import POLICY_NAME
     from mapqc_gate.manifests import is_manifest
 
     nearby = (folder / POLICY_NAME for data in inputs if is_manifest(data) for folder in Path(data).parents)

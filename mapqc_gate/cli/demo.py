@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Exit 0 when every verdict is the known truth. Any other verdict is the tool's failure, not the data's."""
-    from mapqc_gate.io.atomic import locked
+    from mapqc_gate.io.files import locked
 
     options.require_folder(args.out)
     with locked(args.out):
@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
 
 def _claim(folder: Path, force: bool) -> None:
     """The demo writes a policy and a reference, so it must never land on a consortium's own."""
-    from mapqc_gate.io.atomic import LOCK_NAME
+    from mapqc_gate.io.files import LOCK_NAME
     from mapqc_gate.io.ownership import is_ours
 
     readme = folder / _README
@@ -60,7 +60,7 @@ def _claim(folder: Path, force: bool) -> None:
 def _simulated(folder: Path, pdf: bool, force: bool) -> list[Result]:
     from mapqc_gate.api import check
     from mapqc_gate.demo import LABS, SUBMISSIONS, write_demo
-    from mapqc_gate.io.paths import POLICY_NAME
+    from mapqc_gate.io.files import POLICY_NAME
     from mapqc_gate.models.manifest import MANIFEST_ENDING
     from mapqc_gate.report import folder as files
     from mapqc_gate.report import terminal
@@ -92,9 +92,8 @@ def _lung(folder: Path, pdf: bool, force: bool) -> list[Result]:
 
     from mapqc_gate.api import check
     from mapqc_gate.demo import LUNG_COLUMNS, LUNG_SHA256, fetch_lung
-    from mapqc_gate.io.atomic import write_atomically
+    from mapqc_gate.io.files import sha256_of, write_atomically
     from mapqc_gate.io.ownership import require_replaceable
-    from mapqc_gate.io.paths import sha256_of
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.report import folder as files
     from mapqc_gate.report import terminal

@@ -45,9 +45,8 @@ def _repository(folder: Path) -> int:
 def _manifest(args: Namespace) -> int:
     from mapqc_gate.inputs.drafting import draft_manifest
     from mapqc_gate.inputs.prepare import InvalidInput, submission_name
-    from mapqc_gate.io.atomic import write_atomically
+    from mapqc_gate.io.files import real, repository_of, write_atomically
     from mapqc_gate.io.ownership import require_not_input
-    from mapqc_gate.io.paths import real, repository_of
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.findings import all_quoted
     from mapqc_gate.models.manifest import MANIFEST_ENDING

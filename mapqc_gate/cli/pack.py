@@ -21,8 +21,8 @@ def run(args: Namespace) -> int:
     from mapqc_gate.inputs.packing import pack
     from mapqc_gate.inputs.prepare import InvalidInput, submission_name
     from mapqc_gate.io.download import DownloadError, progress_bar
+    from mapqc_gate.io.files import cause
     from mapqc_gate.io.ownership import NotOurs
-    from mapqc_gate.io.paths import cause
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.report.terminal import show_findings
     from mapqc_gate.report.text import plain

@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Exits 0 once the reports are drawn, whatever their verdict."""
-    from mapqc_gate.io.atomic import locked
+    from mapqc_gate.io.files import locked
     from mapqc_gate.redrawing import result_folders
     from mapqc_gate.report import FolderError
     from mapqc_gate.report import folder as files
@@ -32,7 +32,7 @@ def run(args: Namespace) -> int:
 
 
 def _redraw_all(folders: list[Path], args: Namespace) -> int:
-    from mapqc_gate.io.atomic import locked
+    from mapqc_gate.io.files import locked
     from mapqc_gate.redrawing import redraw, redrawn_files
     from mapqc_gate.report import folder as files
     from mapqc_gate.report import text

@@ -16,7 +16,7 @@ from mapqc_gate.explanation.readings import doubts
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.inputs.request import as_place
-from mapqc_gate.io.paths import shown
+from mapqc_gate.io.files import shown
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.explanation import Comparison, Explanation
 from mapqc_gate.models.findings import Finding

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mapqc_gate.github.snapshot import Changes, Snapshot, is_outside
-from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.documents import read_policy
+from mapqc_gate.io.download import is_address
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.models.policy import Policy
 

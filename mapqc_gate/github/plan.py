@@ -12,9 +12,8 @@ from mapqc_gate.github.commits import find_commits
 from mapqc_gate.github.context import Context
 from mapqc_gate.github.git import Repository
 from mapqc_gate.github.snapshot import Changes, Snapshot, is_outside
-from mapqc_gate.io.addresses import is_address
 from mapqc_gate.io.documents import read_manifest, read_policy
-from mapqc_gate.io.download import cache_folder
+from mapqc_gate.io.download import cache_folder, is_address
 from mapqc_gate.manifests import is_manifest
 from mapqc_gate.models.findings import InvalidInput
 

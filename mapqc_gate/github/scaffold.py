@@ -3,8 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from mapqc_gate.io.atomic import write_atomically
-from mapqc_gate.io.paths import POLICY_NAME, sha256_of
+from mapqc_gate.io.files import POLICY_NAME, sha256_of, write_atomically
 from mapqc_gate.resources import resource
 from mapqc_gate.simulate import Scenario
 

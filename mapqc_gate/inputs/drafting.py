@@ -13,8 +13,8 @@ import yaml
 from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.inputs import request
 from mapqc_gate.inputs.guesses import Guess, guess
+from mapqc_gate.io.files import real
 from mapqc_gate.io.opening import open_cells
-from mapqc_gate.io.paths import real
 from mapqc_gate.models.findings import all_quoted
 from mapqc_gate.models.manifest import Columns
 

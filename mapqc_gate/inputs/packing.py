@@ -15,12 +15,11 @@ from mapqc_gate.inputs.groups import Group, group_cells
 from mapqc_gate.inputs.prepare import Data
 from mapqc_gate.inputs.selection import Selection, select
 from mapqc_gate.inputs.sheet import fill
-from mapqc_gate.io.atomic import write_atomically
 from mapqc_gate.io.cells import CellData, Labels, Matrix, Rows, Sheet
+from mapqc_gate.io.files import sha256_of, write_atomically
 from mapqc_gate.io.opening import obtain, open_cells
 from mapqc_gate.io.ownership import require_not_input, require_replaceable
 from mapqc_gate.io.packed import is_packed, write_packed
-from mapqc_gate.io.paths import sha256_of
 from mapqc_gate.models.findings import Findings, InvalidInput
 
 

@@ -18,8 +18,8 @@ from mapqc_gate.inputs.reading import Reading
 from mapqc_gate.inputs.references import Loaded
 from mapqc_gate.inputs.request import Origin, Request
 from mapqc_gate.inputs.side import Side
+from mapqc_gate.io.files import real, sha256_of, shown
 from mapqc_gate.io.opening import name_of
-from mapqc_gate.io.paths import real, sha256_of, shown
 from mapqc_gate.models.findings import encodable
 from mapqc_gate.models.result import Input, Provenance
 

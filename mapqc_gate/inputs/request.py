@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from mapqc_gate.flags import FLAGS, Kind
-from mapqc_gate.io.addresses import is_address, public
 from mapqc_gate.io.cells import as_text
+from mapqc_gate.io.download import is_address, public
+from mapqc_gate.io.files import locate, real, repository_of
 from mapqc_gate.io.opening import Address, name_of
-from mapqc_gate.io.paths import locate, real, repository_of
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, encodable, quoted, suggestion
 from mapqc_gate.models.manifest import Columns, Source, Submission

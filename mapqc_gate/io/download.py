@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -13,13 +14,11 @@ from urllib.parse import quote, urljoin, urlsplit
 from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from mapqc_gate import __version__
-from mapqc_gate.io.addresses import public, require_allowed
-from mapqc_gate.io.atomic import partial_files, write_atomically
 from mapqc_gate.io.cells import require_within
+from mapqc_gate.io.files import cause, partial_files, sha256_of, verify, write_atomically
 from mapqc_gate.io.limits import MAX_DOWNLOAD_BYTES
-from mapqc_gate.io.paths import cause, sha256_of, verify
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 
 Progress = Callable[[int, int | None], None]
 """Takes the bytes received and, if the server says, the bytes in all."""
@@ -30,10 +29,42 @@ watcher: ContextVar[Progress | None] = ContextVar("watcher", default=None)
 _MAX_REDIRECTS = 10
 _ABANDONED_AFTER = 3600  # seconds without a write; a live download gives up long before
 _SLOWEST = 10_000  # bytes a second, so that a server cannot hold a run by sending a trickle
+# Strict, so that no two parsers could see different hosts in an address that passes.
+_HTTPS = re.compile(r"https://((?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63})(:\d{1,5})?(?:[/?#].*)?", re.I | re.ASCII)
 
 
 class DownloadError(ConnectionError):
     """The network or the server failed, which says nothing about the submission."""
+
+
+def is_address(text: str) -> bool:
+    return re.match(r"[a-zA-Z][\w+.-]+://", text) is not None
+
+
+def public(url: str) -> str:
+    """The address without its login or query, either of which may be a secret."""
+    return re.sub(r"//[^/]*@", "//", re.split(r"[?#]", url)[0])
+
+
+def require_allowed(url: str, hosts: Collection[str] | None) -> None:
+    """An entry of `hosts` is a name, or `*.` and a domain; with a port, it allows that port alone."""
+    match = _HTTPS.fullmatch(url)
+    if not match or int((match[2] or ":443")[1:]) > 65535:
+        message = f"The address {quoted(public(url))} is not a plain https address."
+        raise InvalidInput(codes.ADDRESS_REFUSED(message, "Give an address that starts https:// and holds no login."))
+    host = match[1].lower()
+    spellings = (host, host + (match[2] or ":443"))
+    if hosts is not None and not any(
+        spelling == entry or (entry.startswith("*.") and spelling.endswith(entry[1:]))
+        for entry in map(str.lower, hosts)
+        for spelling in spellings
+    ):
+        raise InvalidInput(
+            codes.ADDRESS_REFUSED(
+                f"The data's address leads to {quoted(host)}, a host that the policy does not list.",
+                f"Use an allowed host ({all_quoted(hosts)}), or ask the consortium to add this one to `allowed_hosts`.",
+            )
+        )
 
 
 def cache_folder() -> Path:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from io import BufferedIOBase
 from pathlib import Path
 
-from mapqc_gate.io.paths import cause
+from mapqc_gate.io.files import cause
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 

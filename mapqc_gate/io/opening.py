@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from mapqc_gate.io.addresses import public
 from mapqc_gate.io.anndata_cells import AnnDataCells, StoredAnnData
 from mapqc_gate.io.cells import CellData, require_room
+from mapqc_gate.io.download import fetch, public
+from mapqc_gate.io.files import sha256_of, verify
 from mapqc_gate.io.formats import Format, identify, reading
-from mapqc_gate.io.paths import sha256_of, verify
 from mapqc_gate.io.stores import files_in
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
@@ -39,8 +39,6 @@ def name_of(where: AnnData | Path | Address) -> str | None:
 def obtain(where: AnnData | Path | Address, sha256: str | None) -> AnnData | Path:
     """A path or an AnnData as it is, and an address as a downloaded file. A pinned file is verified."""
     if isinstance(where, Address):
-        from mapqc_gate.io.download import fetch
-
         if sha256 is None:
             message = f"The address {quoted(public(where.url))} comes without a checksum."
             fix = "Give it as `data` in a manifest or policy, with the `sha256` that `mapqc-gate pack` prints."

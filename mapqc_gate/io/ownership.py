@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from mapqc_gate.io.paths import real
+from mapqc_gate.io.files import real
 
 Proof = Callable[[Path], bool]
 """Whether a file is our own output of one kind."""

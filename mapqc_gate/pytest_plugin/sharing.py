@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
-from mapqc_gate.io.atomic import write_atomically
+from mapqc_gate.io.files import write_atomically
 
 T = TypeVar("T")
 

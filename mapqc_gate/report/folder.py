@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from pydantic import ValidationError
 
 from mapqc_gate.io import ownership
-from mapqc_gate.io.atomic import locked, partial_files, write_atomically
+from mapqc_gate.io.files import locked, partial_files, write_atomically
 from mapqc_gate.models import Model
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import FolderError, tables

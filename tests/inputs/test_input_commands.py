@@ -10,7 +10,7 @@ import mapqc_gate
 from mapqc_gate.cli import main
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io.documents import read_manifest
-from mapqc_gate.io.paths import sha256_of
+from mapqc_gate.io.files import sha256_of
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from input_cases import APART, JOINT, codes, document, is_query, mapping, rebuil
 from scipy import sparse
 
 import mapqc_gate
-from mapqc_gate.io.paths import sha256_of
+from mapqc_gate.io.files import sha256_of
 
 SCORING = {"n_neighborhoods": 30, "k_min": 200, "k_max": 600}
 QUICK = mapqc_gate.Policy(version=1, scoring=SCORING)

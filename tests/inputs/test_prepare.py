@@ -31,7 +31,7 @@ from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.inputs.groups import FIELDS, group_cells
 from mapqc_gate.inputs.prepare import ReferenceCache, load_reference, prepare, prepare_for_scoring, submission_name
 from mapqc_gate.io.cells import Labels
-from mapqc_gate.io.paths import sha256_of
+from mapqc_gate.io.files import sha256_of
 
 METHOD = {"exclude_same_dataset": True, "min_reference_samples": 3}
 

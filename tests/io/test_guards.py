@@ -13,8 +13,7 @@ from input_cases import JOINT, as_table, assert_clean, codes, document, is_query
 
 from mapqc_gate.inputs import pair
 from mapqc_gate.inputs.prepare import prepare
-from mapqc_gate.io import cells as cell_data
-from mapqc_gate.io import tables
+from mapqc_gate.io import cells, tables
 from mapqc_gate.io.stores import open_store
 from mapqc_gate.models.findings import InvalidInput
 
@@ -151,7 +150,7 @@ def test_limits_on_labels():
     adata.obs.loc[adata.obs_names[-1], "sample"] = "x" * 1001
     assert "the limit is 1,000" in text(prepare(adata, **JOINT), "too-large")
     with pytest.raises(InvalidInput, match="barcodes"):
-        cell_data.Labels.of(np.arange(100_001), "sample")
+        cells.Labels.of(np.arange(100_001), "sample")
 
 
 def test_limits_on_the_verdicts_tables(monkeypatch):
@@ -169,6 +168,6 @@ def test_limits_on_tables_and_sheets(tmp_path, monkeypatch):
     table.to_parquet(tmp_path / "a.parquet")
     monkeypatch.setattr(tables, "MAX_SHEET_BYTES", 1000)
     assert codes(prepare(mapping(), sample_sheet=tmp_path / "a.csv", **JOINT)) == ["too-large"]
-    monkeypatch.setattr(cell_data, "MAX_CELLS", 1000)
+    monkeypatch.setattr(cells, "MAX_CELLS", 1000)
     for name in ("a.csv", "a.parquet"):
         assert codes(prepare(tmp_path / name, **JOINT)) == ["too-large"]

@@ -21,7 +21,7 @@ from input_cases import (
 )
 
 from mapqc_gate.inputs.prepare import prepare
-from mapqc_gate.io.paths import sha256_of
+from mapqc_gate.io.files import sha256_of
 
 
 def with_header(change):

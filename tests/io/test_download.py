@@ -13,9 +13,8 @@ from input_cases import APART, JOINT, assert_clean, codes, document, mapping, si
 
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io import download
-from mapqc_gate.io.addresses import require_allowed
-from mapqc_gate.io.download import DownloadError, fetch
-from mapqc_gate.io.paths import sha256_of
+from mapqc_gate.io.download import DownloadError, fetch, require_allowed
+from mapqc_gate.io.files import sha256_of
 from mapqc_gate.models.findings import InvalidInput
 
 BODY = b"cells" * 10_000
