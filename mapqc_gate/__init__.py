@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mapqc_gate.api import check, validate
     from mapqc_gate.calibration import calibrate
-    from mapqc_gate.explanation.explaining import explain
+    from mapqc_gate.explaining import explain
     from mapqc_gate.inputs.packing import pack
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.policy import Policy
@@ -24,7 +24,7 @@ _HOMES = {
     "Verdict": "models.checks",
     "calibrate": "calibration",
     "check": "api",
-    "explain": "explanation.explaining",
+    "explain": "explaining",
     "pack": "inputs.packing",
     "score": "scoring",
     "validate": "api",

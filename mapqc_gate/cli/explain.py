@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from mapqc_gate.explanation.explaining import judge_and_explain
+    from mapqc_gate.explaining import judge_and_explain
 
     judge = partial(judge_and_explain, expression=args.expression, layer=args.layer)
     return check.run(args, judge, also_read=[args.expression])

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, evenly
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly
 from mapqc_gate.engine.parallel import one_blas_thread
-from mapqc_gate.explanation.expression import query_expression
-from mapqc_gate.explanation.opinion_checks import PRESERVATION, Measured, check
 from mapqc_gate.explanation.spaces import DONOR_K, Spaces
-from mapqc_gate.expression import Expression
+from mapqc_gate.expression import FITTED_CELLS, Expression, principal_components
+from mapqc_gate.inputs.expression import query_expression
 from mapqc_gate.mapping import Cells, MappedQuery
-from mapqc_gate.models.checks import Check
-from mapqc_gate.models.explanation import Replicates
+from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.explanation import Replicates, SecondOpinion, Spread
 from mapqc_gate.models.findings import Finding, Severity
 from mapqc_gate.models.policy import Opinion, Policy
 
@@ -25,10 +25,25 @@ if TYPE_CHECKING:
     from mapqc_gate.inputs.prepare import Prepared
 
 OPINIONS: tuple[Opinion, ...] = get_args(Opinion)
+PRESERVATION: tuple[Opinion, ...] = ("knn-correlation", "cluster-preservation")
+"""These are judged on every query cell. The rest measure mixing, which is expected of the controls alone."""
+_MIX_BETTER = "Map again with a finer batch covariate, such as the sample, and with all of the reference's genes."
+_KEEP_MORE = "The mapping has lost the query's own structure. Map again with weaker batch correction."
 _NAME_BEFORE = (
     "Name the query's own embedding from before the mapping, such as X_pca, with --embedding-before "
     "(`embedding_before` in a manifest), or keep its counts in the data file."
 )
+
+
+@dataclass(frozen=True, eq=False)
+class CellValues:
+    """A second opinion, before it is summarised."""
+
+    name: Opinion
+    values: Floats | None
+    """A value a query cell; None if it could not be computed."""
+    note: str
+    fix: str | None = None
 
 
 def limited_checks(prepared: Prepared, threads: int | None = None) -> list[Check]:
@@ -41,9 +56,9 @@ def limited_checks(prepared: Prepared, threads: int | None = None) -> list[Check
     return checks(measure(mapping, limited, expression, threads), mapping.query, prepared.policy)
 
 
-def checks(opinions: list[Measured], query: Cells, policy: Policy) -> list[Check]:
+def checks(opinions: list[CellValues], query: Cells, policy: Policy) -> list[Check]:
     control, limits = query.samples["control"].to_numpy(bool)[query.sample], policy.second_opinions
-    return [check(opinion, control, limits[opinion.name]) for opinion in opinions if opinion.name in limits]
+    return [_check(opinion, control, limits[opinion.name]) for opinion in opinions if opinion.name in limits]
 
 
 def measure(
@@ -51,11 +66,11 @@ def measure(
     names: Collection[Opinion],
     expression: Expression | Finding | None,
     threads: int | None = None,
-) -> list[Measured]:
+) -> list[CellValues]:
     """The named opinions, in the order they are shown. `expression` may be the finding that says why there is none."""
     if len(mapping.query) < DONOR_K:
         note, fix = f"The query has fewer than {DONOR_K} cells.", "Submit more cells."
-        return [Measured(name, None, note, fix) for name in OPINIONS if name in names]
+        return [CellValues(name, None, note, fix) for name in OPINIONS if name in names]
     donor, replicates = donors(mapping.query)
     spaces = Spaces(mapping.reference.embedding, mapping.query.embedding, donor, threads)
     found = []
@@ -76,22 +91,64 @@ def donors(query: Cells) -> tuple[Ints, Replicates]:
     return keys.factorize()[0][query.sample], "donors" if known.any() else "samples"
 
 
-def _batch_mixing(spaces: Spaces) -> list[Measured]:
+def summary(measured: CellValues, cells: pd.DataFrame) -> SecondOpinion:
+    """`cells` is a result's table of cells."""
+    values, control = measured.values, cells["control"].to_numpy(bool)
+    if values is None:
+        return SecondOpinion(name=measured.name, note=measured.note, fix=measured.fix)
+    judged = _judged(measured, control)
+    medians = pd.Series(values[judged]).groupby(cells["cell_type"].array[judged], observed=True).median()
+    return SecondOpinion(
+        name=measured.name,
+        median=float(np.median(values[judged])),
+        control=_spread(values[control]),
+        case=_spread(values[~control]),
+        by_group={str(group): median for group, median in medians.items()},
+        note=measured.note,
+    )
+
+
+def _judged(measured: CellValues, control: Bools) -> Bools:
+    return np.ones_like(control) if measured.name in PRESERVATION else control
+
+
+def _spread(values: Floats) -> Spread | None:
+    if not len(values):
+        return None
+    percentiles = tuple(np.percentile(values, [5, 25, 50, 75, 95]).tolist())
+    return Spread(cells=len(values), mean=float(values.mean()), percentiles=percentiles)
+
+
+def _check(measured: CellValues, control: Bools, limit: float) -> Check:
+    name = CheckName(measured.name)
+    if measured.values is None:
+        message = f"The policy sets a limit on it, and it could not be computed. {measured.note}"
+        return Check(
+            name=name, status=Status.INCONCLUSIVE, message=message, fix=measured.fix, limit=limit, percent=False
+        )
+    cells, advice = ("query", _KEEP_MORE) if measured.name in PRESERVATION else ("control", _MIX_BETTER)
+    median = float(np.median(measured.values[_judged(measured, control)]))
+    status, fix = (Status.PASSED, None) if median >= limit else (Status.FAILED, advice)
+    message = f"The median over {cells} cells is {median:.3g}, and the policy asks for at least {limit:g}."
+    return Check(name=name, status=status, message=message, fix=fix, value=median, limit=limit, percent=False)
+
+
+def _batch_mixing(spaces: Spaces) -> list[CellValues]:
     lisi, kbet = spaces.batch_mixing
     sizes = np.array([len(spaces.reference), len(spaces.query)])
     share = f"The query is {sizes[1] / sizes.sum():.1%} of all cells"
     return [
-        Measured("batch-lisi", lisi, f"{share}, so even mixing would give about {_even_lisi(sizes):.2f}."),
-        Measured("kbet", kbet, f"{share}. A p-value below 0.05 means another share among a cell's neighbors."),
+        CellValues("batch-lisi", lisi, f"{share}, so even mixing would give about {_even_lisi(sizes):.2f}."),
+        CellValues("kbet", kbet, f"{share}. A p-value below 0.05 means another share among a cell's neighbors."),
     ]
 
 
-def _donor_mixing(spaces: Spaces, replicates: str) -> Measured:
+def _donor_mixing(spaces: Spaces, replicates: Replicates) -> CellValues:
     sizes = np.bincount(spaces.donor)
     if len(sizes) < 2:
-        return Measured("donor-lisi", None, "The query has one donor.", "Submit samples from two or more donors.")
+        return CellValues("donor-lisi", None, "The query has one donor.", "Submit samples from two or more donors.")
     stand_in = ", which stand in for donors" if replicates == "samples" else ""
-    return Measured("donor-lisi", spaces.donor_lisi, f"It has {len(sizes)} {replicates}{stand_in}.")
+    return CellValues("donor-lisi", spaces.donor_lisi, f"It has {len(sizes)} {replicates}{stand_in}.")
 
 
 def _even_lisi(sizes: NDArray[np.int_]) -> float:
@@ -100,7 +157,7 @@ def _even_lisi(sizes: NDArray[np.int_]) -> float:
 
 def _preservation(
     spaces: Spaces, mapping: MappedQuery, names: Collection[Opinion], expression: Expression | Finding | None
-) -> Iterator[Measured]:
+) -> Iterator[CellValues]:
     before: Floats | None = mapping.before
     against, problem = "Against the query's embedding from before the mapping.", None
     if before is not None:
@@ -113,24 +170,22 @@ def _preservation(
         if expression and expression.severity is not Severity.INFO:
             problem += f" {expression.message}"
     if before is None or problem:
-        yield from (Measured(name, None, str(problem), _NAME_BEFORE) for name in PRESERVATION)
+        yield from (CellValues(name, None, str(problem), _NAME_BEFORE) for name in PRESERVATION)
         return
 
-    correlation, nearest = spaces.earlier(before, correlate="knn-correlation" in names)
-    yield Measured("knn-correlation", correlation, against)
+    correlation, nearest = spaces.neighbors_before(before, correlate="knn-correlation" in names)
+    yield CellValues("knn-correlation", correlation, against)
     if "cluster-preservation" in names:
         clusters = spaces.clusters(before)
         if clusters.max() > 0:
             values = spaces.cluster_preservation(clusters, nearest)
-            yield Measured("cluster-preservation", values, f"{against} It has {clusters.max() + 1} clusters there.")
+            yield CellValues("cluster-preservation", values, f"{against} It has {clusters.max() + 1} clusters there.")
         else:  # one cluster is kept by any mapping
             fix = "Limit knn-correlation in its place, or name an earlier embedding in which cell types differ."
-            yield Measured("cluster-preservation", None, "Before the mapping the query is one cluster.", fix)
+            yield CellValues("cluster-preservation", None, "Before the mapping the query is one cluster.", fix)
 
 
 def _components(expression: Expression, query: Cells) -> Floats:
-    from mapqc_gate.explanation.components import FITTED_CELLS, principal_components
-
     fitted = canonical_order(query.embedding, query.sample)[evenly(len(query), FITTED_CELLS)]
     with one_blas_thread():  # rounding would otherwise depend on the number of cores
         return principal_components(expression, fitted)

@@ -1,11 +1,11 @@
-"""One search in each space, sliced for each metric and reduced batch by batch, so that memory stays linear."""
+"""The neighbor searches behind the second opinions. Metrics are taken batch by batch, so memory stays linear."""
 
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, evenly
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly
 from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
 from mapqc_gate.explanation import metrics
@@ -53,7 +53,7 @@ class Spaces:
         """From 0 to 1."""
         return self._within[0]
 
-    def earlier(self, before: Floats, correlate: bool) -> tuple[Floats, Ints]:
+    def neighbors_before(self, before: Floats, correlate: bool) -> tuple[Floats, Ints]:
         """Each cell's kNN correlation (NaN unless `correlate`), and its nearest cells before the mapping."""
         correlation, nearest = np.full(len(before), np.nan), np.empty((len(before), CLUSTER_K), np.int32)
 
@@ -87,7 +87,7 @@ class Spaces:
         )
 
 
-def _scaled_lisi(distances: Floats, labels: np.ndarray, kinds: int) -> Floats:
+def _scaled_lisi(distances: Floats, labels: Ints | Bools, kinds: int) -> Floats:
     lisi = metrics.lisi(distances[:, 1:], labels[:, 1:], perplexity=distances.shape[1] // 3)
     return np.clip((lisi - 1) / (kinds - 1), 0, 1)
 

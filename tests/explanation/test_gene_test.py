@@ -8,11 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
-from mapqc_gate.explanation.components import principal_components
-from mapqc_gate.explanation.contrast import Design, contrasts
-from mapqc_gate.explanation.families import families
-from mapqc_gate.explanation.genes import compare_genes, symbol_findings
-from mapqc_gate.explanation.moments import Tally, welch
+from mapqc_gate.explanation.differential import CellLabels, run_gene_tests, welch
+from mapqc_gate.explanation.genes import compare_genes, families, symbol_findings
+from mapqc_gate.expression import MomentSums, principal_components
 from mapqc_gate.io.expression import read_expression, read_tiles
 from mapqc_gate.models.result import Group
 from mapqc_gate.simulate_counts import with_counts
@@ -47,8 +45,9 @@ def test_agrees_with_scanpy(query, tmp_path):
     adata = with_counts(query, soup=0.05)
     obs, zeros = adata.obs, np.zeros(adata.n_obs, int)
     diseased = obs["diseased"].to_numpy()
-    design = Design(obs["cell_type"].cat.codes.to_numpy(), zeros, zeros > 0, zeros, diseased, ~diseased)
-    (ours,), _ = contrasts(expression_of(adata), design, [2], np.zeros((adata.n_vars, 0), bool))
+    labels = CellLabels(obs["cell_type"].cat.codes.to_numpy(), zeros, zeros > 0, zeros, diseased, ~diseased)
+    tests, _ = run_gene_tests(expression_of(adata), labels, [2], np.zeros((adata.n_vars, 0), bool))
+    ours = tests[2]
 
     rows = (obs["cell_type"] == "type 2").to_numpy()
     table = ask(scanpy_t_test, tmp_path, adata.X[rows].toarray().astype(float), list(adata.var_names), diseased[rows])
@@ -64,11 +63,18 @@ def test_agrees_with_scanpy(query, tmp_path):
 @given(st.integers(0, 10**6), st.integers(2, 30), st.integers(2, 30))
 def test_welch_agrees_with_scipy(seed, first, second):
     values = np.random.default_rng(seed).gamma(2, size=(first + second, 5))
-    tally = Tally(np.repeat([0, 1], [first, second]), 2, 5)
+    tally = MomentSums(np.repeat([0, 1], [first, second]), 2, 5)
     for tile in read_tiles(sparse.csc_array(values), np.arange(len(values))):
         tally.add(tile)
     expected = stats.ttest_ind(values[:first], values[first:], equal_var=False)
     np.testing.assert_allclose(welch(tally.moments[0], tally.moments[1]), expected, rtol=1e-6)
+
+
+def test_a_gene_that_varies_in_neither_set_is_not_significant():
+    sums = MomentSums(np.repeat([0, 1], 20), 2, 2)
+    for tile in read_tiles(sparse.csr_array(np.repeat([[1.0, 0], [2.0, 0]], 20, axis=0)), np.arange(40)):
+        sums.add(tile)
+    np.testing.assert_array_equal(welch(sums.moments[0], sums.moments[1]), [[0, 0], [1, 1]])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -146,7 +152,7 @@ def test_components_are_those_of_the_scaled_genes(query):
 
 
 def test_components_keep_the_variable_genes(query, monkeypatch):
-    monkeypatch.setattr("mapqc_gate.explanation.components.VARIABLE_GENES", 60)
+    monkeypatch.setattr("mapqc_gate.expression.VARIABLE_GENES", 60)
     adata = with_counts(query)
     embedding = principal_components(expression_of(adata), np.arange(0, adata.n_obs, 3))[:, :4]
     centers = pd.DataFrame(embedding).groupby(adata.obs["cell_type"].to_numpy()).mean()

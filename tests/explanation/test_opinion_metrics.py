@@ -49,13 +49,13 @@ def test_knn_correlation_follows_its_definition(data):
     rows, distances = exact(before, 501)
     after = cdist(query, query)
     naive = [spearmanr(distances[cell, 1:], after[cell, rows[cell, 1:]]).statistic for cell in range(len(query))]
-    np.testing.assert_allclose(Spaces(reference, query, donor).earlier(before, True)[0], naive, atol=1e-4)
+    np.testing.assert_allclose(Spaces(reference, query, donor).neighbors_before(before, True)[0], naive, atol=1e-4)
 
 
 def test_cluster_preservation_follows_its_definition(data):
     reference, query, before, donor, types = data
     spaces = Spaces(reference, query, donor)
-    _, nearest = spaces.earlier(before, False)
+    _, nearest = spaces.neighbors_before(before, False)
     clusters = spaces.clusters(before)
 
     def entropy(rows):
@@ -79,7 +79,7 @@ def test_cells_outside_the_clustered_sample_join_their_cluster(data, monkeypatch
 
 def everything(reference, query, before, donor, threads):
     spaces = Spaces(reference, query, donor, threads)
-    correlation, nearest = spaces.earlier(before, True)
+    correlation, nearest = spaces.neighbors_before(before, True)
     kept = spaces.cluster_preservation(spaces.clusters(before), nearest)
     return np.column_stack([*spaces.batch_mixing, spaces.donor_lisi, correlation, kept])
 

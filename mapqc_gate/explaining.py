@@ -9,11 +9,9 @@ from typing import Unpack
 
 from mapqc_gate.api import judge
 from mapqc_gate.explanation import opinions
-from mapqc_gate.explanation.expression import query_expression
-from mapqc_gate.explanation.genes import compare_genes, symbol_findings
-from mapqc_gate.explanation.opinion_checks import summary
-from mapqc_gate.explanation.readings import doubts
+from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
 from mapqc_gate.flags import Flags, Location
+from mapqc_gate.inputs.expression import query_expression
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.inputs.request import as_place
 from mapqc_gate.io.files import shown
@@ -81,13 +79,13 @@ def judge_and_explain(
         scale = "already log-normalised" if found.counts is None else "scaled to 10,000 counts a cell and logged"
         findings, note = symbol_findings(found), f"{len(found.genes):,} genes from {found.source}, {scale}."
         comparisons = compare_genes(found, result.cells, donor, groups, replicates)
-        findings += doubts(comparisons)
+        findings += artifact_findings(comparisons)
 
     explanation = Explanation(
         genes_note=note,
         comparisons=comparisons,
         replicates=replicates,
-        opinions=tuple(summary(opinion, result.cells) for opinion in measured),
+        opinions=tuple(opinions.summary(opinion, result.cells) for opinion in measured),
     )
     columns = {one.name.replace("-", "_"): one.values for one in measured if one.values is not None}
     record = result.record.model_copy(update={"explanation": explanation, "findings": (*result.findings, *findings)})
