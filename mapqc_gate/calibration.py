@@ -18,8 +18,7 @@ from numpy.typing import NDArray
 from mapqc_gate.api import judge
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, PreparedReference, load_reference
-from mapqc_gate.inputs.reference import check_size
-from mapqc_gate.inputs.selection import Needs
+from mapqc_gate.inputs.validation import Requirements, check_size
 from mapqc_gate.io.download import is_address
 from mapqc_gate.io.files import locate, real, sha256_of, write_atomically
 from mapqc_gate.io.ownership import require_not_input
@@ -130,7 +129,7 @@ def _hold_out(cells: Cells, name: str, policy: Policy, threads: int | None) -> H
     unmeasured = HeldOut(name, int(sizes[chosen].sum()), int(chosen.sum()), "not measured")
     problems = Findings()
     remaining = zip(cells.samples["dataset"][~chosen], sizes[~chosen].tolist(), strict=True)
-    check_size(remaining, Needs.for_verdict(policy.scoring), problems)
+    check_size(remaining, Requirements.for_verdict(policy.scoring), problems)
     if problems:
         return replace(unmeasured, note=f"Too little would remain. {problems[0].message}")
 

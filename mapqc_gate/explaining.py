@@ -13,7 +13,7 @@ from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbo
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.expression import query_expression
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
-from mapqc_gate.inputs.request import as_place
+from mapqc_gate.inputs.sources import as_place
 from mapqc_gate.io.files import shown
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.explanation import Comparison, Explanation

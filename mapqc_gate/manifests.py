@@ -18,7 +18,7 @@ def is_manifest(path: str) -> bool:
 
 
 def name_of(manifest: str) -> str:
-    from mapqc_gate.inputs.request import submission_name  # every pytest run imports this module, and that one is heavy
+    from mapqc_gate.inputs.sources import submission_name  # every pytest run imports this module, and that one is heavy
 
     return submission_name(PurePath(manifest))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from mapqc_gate.inputs.request import is_manifest
+from mapqc_gate.inputs.sources import is_manifest
 from mapqc_gate.io.documents import read_manifest, read_policy
 from mapqc_gate.io.download import is_address
 from mapqc_gate.io.files import locate, real

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mapqc_gate import manifests as names
 from mapqc_gate.cli.options import UsageError
-from mapqc_gate.inputs.request import submission_name
+from mapqc_gate.inputs.sources import submission_name
 from mapqc_gate.io.files import real
 
 

@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace, judge: Judge | None = None, also_read: Iterable[str | None] = ()) -> int:
     """`also_read` are further inputs, which the results must not overwrite."""
     from mapqc_gate.cli import batch
-    from mapqc_gate.inputs.request import submission_name
+    from mapqc_gate.inputs.sources import submission_name
     from mapqc_gate.io.files import locked
     from mapqc_gate.outputs import files_read, require_apart
     from mapqc_gate.report import folder as files

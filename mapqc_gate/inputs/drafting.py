@@ -11,8 +11,8 @@ from typing import Unpack
 import yaml
 
 from mapqc_gate.flags import FLAGS, Flags
-from mapqc_gate.inputs import request
-from mapqc_gate.inputs.guesses import Guess, guess
+from mapqc_gate.inputs.guessing import Guess, guess_keys
+from mapqc_gate.inputs.sources import checked_flags
 from mapqc_gate.io.files import real
 from mapqc_gate.io.opening import open_cells
 from mapqc_gate.models.findings import all_quoted
@@ -30,28 +30,29 @@ class Draft:
 
 def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     """For a manifest that will lie in `folder`. Raises `InvalidInput` if the file cannot be read."""
-    given = request.checked_flags(flags)
-    if sheet := given.get("sample_sheet"):
-        given["sample_sheet"] = _from(folder, sheet)
+    given = checked_flags(flags)
+    if isinstance(sheet := given.get("sample_sheet"), Path):
+        given["sample_sheet"] = _path_from(folder, sheet)
     with open_cells(data) as cells:
-        guesses, columns = guess(cells, given), tuple(cells.columns)
-    required = ["embedding", "sample", *["dataset", "condition"] * (not sheet), "control"]
-    if guesses["role"].chosen or guesses["role"].candidates:
+        guesses, columns = guess_keys(cells, given), tuple(cells.columns)
+    joint = bool(guesses["role"].chosen or guesses["role"].candidates)
+    required = (
+        ["embedding", "sample", "control"] if sheet else ["embedding", "sample", "dataset", "condition", "control"]
+    )
+    if joint:
         required += ["role", "query_label"]
-
-    def entry(key: str) -> list[str]:
-        return _entry(key, guesses[key], key in required)
+    entries = {key: _entry(key, guess, key in required) for key, guess in guesses.items()}
 
     lines = ["# A mapqc-gate submission. Paths start from this file's folder.", "version: 1"]
-    lines += [f"data: {_scalar(_from(folder, data))}", "", *entry("embedding"), "", "columns:"]
-    lines += [f"  {line}" for key in Columns.model_fields if key != "role" or key in required for line in entry(key)]
-    lines += ["", *entry("query_label")] * ("query_label" in required) + ["", *entry("control")]
+    lines += [f"data: {_scalar(_path_from(folder, data))}", "", *entries["embedding"], "", "columns:"]
+    for key in Columns.model_fields:
+        if key != "role" or joint:
+            lines += [f"  {line}" for line in entries[key]]
+    if joint:
+        lines += ["", *entries["query_label"]]
+    lines += ["", *entries["control"]]
     for key, example in _EXAMPLES.items():
-        lines += [
-            "",
-            f"# {FLAGS[key].comment}",
-            f"{key}: {_scalar(given[key])}" if key in given else f"# {key}: {example}",
-        ]
+        lines += ["", *entries.get(key, [f"# {FLAGS[key].comment}", f"# {key}: {example}"])]
     lines += ["", f"# The file's columns: {all_quoted(columns, 100)}"]
     return Draft("\n".join(lines) + "\n", {key: guesses[key].candidates for key in required if not guesses[key].chosen})
 
@@ -63,8 +64,9 @@ def _entry(key: str, guessed: Guess, required: bool) -> list[str]:
         lines.append(f"# The usual name in {' and '.join(guessed.presets)}.")
     if guessed.chosen:
         values = ", ".join(map(_scalar, guessed.chosen))
-        lines += [f"# Also found: {all_quoted(others, 30)}"] * bool(others)
-        return [*lines, f"{key}: [{values}]" if key == "control" else f"{key}: {values}"]
+        if others:
+            lines.append(f"# Also found: {all_quoted(others, 30)}")
+        return [*lines, f"{key}: [{values}]" if FLAGS[key].repeated else f"{key}: {values}"]
     if others:
         lines.append(f"# {'CHOOSE' if required else 'Choose'} from: {all_quoted(others, 30)}")
     elif required:
@@ -73,7 +75,7 @@ def _entry(key: str, guessed: Guess, required: bool) -> list[str]:
     return [*lines, f"{key}:"]
 
 
-def _from(folder: Path, path: Path) -> str:
+def _path_from(folder: Path, path: Path) -> str:
     return Path(os.path.relpath(real(path.parent) / path.name, real(folder))).as_posix()
 
 

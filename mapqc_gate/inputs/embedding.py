@@ -1,13 +1,15 @@
-"""Which matrix is the embedding, and whether it can be one."""
+"""Which matrix is the embedding, whether it can be one, and its coordinates as float32."""
 
 import re
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapqc_gate.io.cells import CellData, Matrix, require_room
+from mapqc_gate.inputs.samples import count_of
+from mapqc_gate.io.cells import CellData, Matrix, Rows, blocks, require_room
 from mapqc_gate.io.limits import MAX_DIMENSIONS
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, counted, quoted, suggestion
@@ -16,11 +18,25 @@ _LAYOUT = r"umap|t[-_]?sne|draw_graph|phate|pacmap|spatial"
 _WIDEST_X = 512  # a wider X holds genes; a wider embedding belongs in obsm
 _NAME_IT = "Name the latent space that the mapping tool wrote with `embedding` (or --embedding)."
 _SMALLEST_SPREAD = 1e-15  # below it, squared distances are zero in float32
+_LONGEST_SQUARED = 1e36  # so that the square of a distance between two cells fits float32
+_FAR = 32  # an origin this many interquartile ranges from the cells costs five of float32's 24 bits
+
+Offset: TypeAlias = NDArray[np.float64] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    values: NDArray[np.float32]
+    offset: Offset
+    """What was subtracted."""
+    damaged: NDArray[np.bool_] | None
+    """Which rows are NaN, infinite, too large or filled with zeros; None if no row is."""
 
 
 def is_layout(name: str, dimensions: int) -> bool:
-    by_name = re.match(rf"(x_)?({_LAYOUT})", name.lower()) or (dimensions == 3 and re.search(_LAYOUT, name.lower()))
-    return dimensions < 3 or bool(by_name)
+    if dimensions < 3 or re.match(rf"(x_)?({_LAYOUT})", name.lower()):
+        return True
+    return dimensions == 3 and re.search(_LAYOUT, name.lower()) is not None
 
 
 def umap_name(data: CellData) -> str | None:
@@ -31,7 +47,7 @@ def umap_name(data: CellData) -> str | None:
 
 
 def looks_like_genes(values: NDArray[Any]) -> bool:
-    """Counts are whole; normalised or scaled, most of a gene's values are still the one that stands for zero."""
+    """Counts are whole numbers. After normalising or scaling, most cells still share each gene's lowest value."""
     values = values[np.isfinite(values).all(axis=1)]
     if len(values) < 20:
         return False
@@ -108,3 +124,76 @@ def require_no_genes(name: str, some: NDArray[Any]) -> None:
 
 def _unsuitable(name: str, problem: str) -> InvalidInput:
     return InvalidInput(codes.EMBEDDING_UNSUITABLE(f"The embedding {quoted(name)} {problem}.", _NAME_IT))
+
+
+def read_coordinates(matrix: Matrix, rows: Rows, offset: Offset, *, zeros_are_missing: bool) -> Coordinates:
+    values = as_float32(matrix, rows, offset)
+    return Coordinates(values, offset, _damaged(values, offset, zeros_are_missing))
+
+
+def read_centered(matrix: Matrix, rows: Rows, *, zeros_are_missing: bool) -> Coordinates:
+    """Subtracts the median where the cells lie far from the origin. The other side must then use the same offset."""
+    found = read_coordinates(matrix, rows, None, zeros_are_missing=zeros_are_missing)
+    for _ in range(2):  # the first median is itself only as precise as float32
+        median = _distant_median(found)
+        if median is None:
+            break
+        offset = median if found.offset is None else found.offset + median
+        del found  # frees the first copy before the second is read
+        found = read_coordinates(matrix, rows, offset, zeros_are_missing=zeros_are_missing)
+    return found
+
+
+def as_float32(matrix: Matrix, rows: Rows, offset: Offset = None) -> NDArray[np.float32]:
+    """Read a block at a time, so that wider numbers are never held whole. An array in memory is not copied."""
+    array = matrix.array
+    if array is not None and array.dtype == np.float32 and array.flags.c_contiguous and offset is None:
+        return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+    values = np.empty((count_of(rows), matrix.shape[1]), np.float32)
+    done = 0
+    for block in blocks(*matrix.shape):
+        if isinstance(rows, slice):
+            start, stop = max(block.start, rows.start), min(block.stop, rows.stop)
+            part = matrix.read(slice(start, stop)) if start < stop else None
+        else:
+            wanted = rows[slice(*np.searchsorted(rows, (block.start, block.stop)))]
+            part = matrix.read(block)[wanted - block.start] if len(wanted) else None
+        if part is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
+                values[done : done + len(part)] = part if offset is None else part - offset
+            done += len(part)
+    return values
+
+
+def _damaged(values: NDArray[np.float32], offset: Offset, zeros_are_missing: bool) -> NDArray[np.bool_] | None:
+    flat = values.reshape(-1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        # NaN and infinity carry through a sum, so one quick sum shows that sound data is sound.
+        if all(flat[part] @ flat[part] <= _LONGEST_SQUARED for part in blocks(len(flat))):
+            damaged = np.zeros(len(values), bool)
+        else:
+            damaged = ~(np.einsum("ij,ij->i", values, values) <= _LONGEST_SQUARED)
+    if zeros_are_missing:
+        origin = np.zeros(values.shape[1], np.float32) if offset is None else -offset.astype(np.float32)
+        for block in blocks(*values.shape):
+            suspects = block.start + np.flatnonzero(values[block, 0] == origin[0])
+            damaged[suspects[(values[suspects] == origin).all(axis=1)]] = True
+    return damaged if damaged.any() else None
+
+
+def _distant_median(found: Coordinates) -> Offset:
+    """The median, if it is far from the origin.
+
+    A few rows are enough to rule that out. Otherwise all rows decide, so that their order plays no part.
+    """
+    sound = slice(None) if found.damaged is None else np.flatnonzero(~found.damaged)
+    step = max(1, len(found.values) // 64)
+    some = np.sort(found.values[::step] if isinstance(sound, slice) else found.values[sound[::step]], axis=0)
+    if not len(some) or not _is_far(some[[len(some) // 4, len(some) // 2, 3 * len(some) // 4]], _FAR / 8):
+        return None
+    quartiles = np.array([np.percentile(column[sound], (25, 50, 75), method="lower") for column in found.values.T]).T
+    return quartiles[1].astype(np.float64) if _is_far(quartiles, _FAR) else None
+
+
+def _is_far(quartiles: NDArray[np.float32], ranges: float) -> bool:
+    return bool(np.abs(quartiles[1]).max() > ranges * (quartiles[2] - quartiles[0]).max())

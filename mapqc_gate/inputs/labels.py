@@ -1,4 +1,4 @@
-"""When two labels are the same, and when a label is none."""
+"""When two labels are the same, and when a label is missing."""
 
 import re
 import unicodedata
@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.io.cells import Labels, Rows, require_few_labels
+from mapqc_gate.io.cells import Labels, require_few_labels
 from mapqc_gate.io.limits import MAX_CELL_TYPES
+from mapqc_gate.models.findings import counted, listed, quoted
 
 _MISSING = frozenset({"", "nan", "na", "<na>", "n/a", "#n/a"})
 _BOOLEANS = {"true": "1", "false": "0"}
@@ -43,37 +44,34 @@ def labels_in_use(labels: Labels) -> list[str]:
     return sorted(filter(None, used))
 
 
-def spellings(counted: Iterable[tuple[str | None, int]]) -> dict[str | None, str | None]:
-    """Maps each label to the spelling that most cells of the same meaning have."""
+def most_common_first(cells_by_label: Iterable[tuple[str | None, int]]) -> list[str]:
     cells = Counter[str]()
-    for label, count in counted:
+    for label, count in cells_by_label:
         if label is not None:
             cells[label] += count
-    best: dict[str, str] = {}
-    for label in sorted(cells, key=lambda label: (-cells[label], label)):
-        best.setdefault(meaning(label), label)
-    return {None: None} | {label: best[meaning(label)] for label in cells}
+    return sorted(cells, key=lambda label: (-cells[label], label))
 
 
-def as_rows(mask: NDArray[np.bool_]) -> Rows:
-    start, count = int(mask.argmax()), int(np.count_nonzero(mask))
-    return slice(start, start + count) if mask[start : start + count].all() else np.flatnonzero(mask)
+def usual_spellings(cells_by_label: Iterable[tuple[str | None, int]]) -> dict[str | None, str]:
+    """Maps each label to the spelling that most cells of the same meaning have."""
+    usual: dict[str, str] = {}
+    return {label: usual.setdefault(meaning(label), label) for label in most_common_first(cells_by_label)}
 
 
-def count_of(rows: Rows) -> int:
-    return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
-
-
-def spelt_out(rows: Rows) -> NDArray[np.intp]:
-    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+def with_counts(cells_by_label: Iterable[tuple[str | None, int]]) -> str:
+    """Labels for a message, each with its number of cells, the largest first."""
+    totals = Counter[str]()
+    for label, count in cells_by_label:
+        if count:
+            totals[quoted(label) if label else "unnamed"] += count
+    return listed([f"{label} ({counted(totals[label], 'cell')})" for label in most_common_first(totals.items())])
 
 
 def cell_types(labels: Labels, column: str) -> pd.Categorical | None:
+    """None if no cell has a type."""
     names = [None if name.strip().lower() == "unknown" else tidy(name) for name in labels.names]
-    wide = labels.codes.astype(np.intp)
-    seen = np.zeros(len(names) + 1, bool)
-    seen[wide] = True
-    used = sorted({name for name, is_seen in zip(names, seen.tolist(), strict=False) if is_seen and name is not None})
+    counts = labels.counts().tolist()
+    used = sorted({name for name, count in zip(names, counts, strict=False) if count and name is not None})
     if not used:
         return None
     require_few_labels(len(used), column, MAX_CELL_TYPES)
@@ -81,4 +79,4 @@ def cell_types(labels: Labels, column: str) -> pd.Categorical | None:
     recoded: NDArray[np.int16] = np.array(
         [places.get(name, -1) for name in (*names, None)], np.int8 if len(used) < 127 else np.int16
     )
-    return cast("pd.Categorical", pd.Categorical.from_codes(recoded.take(wide), pd.Index(used), validate=False))
+    return cast("pd.Categorical", pd.Categorical.from_codes(recoded.take(labels.codes), pd.Index(used), validate=False))

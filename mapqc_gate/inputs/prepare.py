@@ -1,24 +1,25 @@
-"""From what the caller gave to a validated mapping."""
+"""The steps from what the caller gave to a validated mapping: resolve, read, validate, hand over."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapqc_gate.flags import Flags, Location
-from mapqc_gate.inputs import provenance as tracing
-from mapqc_gate.inputs import references, request
-from mapqc_gate.inputs.labels import spelt_out
-from mapqc_gate.inputs.reading import Reading, read_mapping
-from mapqc_gate.inputs.references import ReferenceCache as ReferenceCache
-from mapqc_gate.inputs.request import Request
-from mapqc_gate.inputs.request import submission_name as submission_name
-from mapqc_gate.inputs.selection import Needs
+from mapqc_gate.flags import FLAGS, Flags, Location
+from mapqc_gate.inputs import embedding, provenance, reading, validation
+from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
+from mapqc_gate.inputs.samples import count_of
+from mapqc_gate.inputs.sources import Data as Data
+from mapqc_gate.inputs.sources import LocatedSource, Sources, resolve, resolve_reference
+from mapqc_gate.inputs.sources import submission_name as submission_name
+from mapqc_gate.inputs.validation import Requirements
+from mapqc_gate.io.cells import Rows
+from mapqc_gate.io.opening import stamp
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import CheckName
@@ -29,8 +30,6 @@ from mapqc_gate.models.result import Input, Provenance
 
 if TYPE_CHECKING:
     from anndata import AnnData
-
-Data: TypeAlias = "AnnData | Location"
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,42 @@ class PreparedReference:
     policy: Policy
 
 
+class _CheckedReference(NamedTuple):
+    raw: RawCells | None
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _CheckedMapping:
+    """Each part is None if reading did not get that far."""
+
+    query: RawCells | None = None
+    reference: RawCells | None = None
+    query_data: AnnData | Path | None = None
+    mapping: MappedQuery | None = None
+
+
+class ReferenceCache:
+    """Keeps the latest reference file in memory for as long as its owner, a batch, lives."""
+
+    def __init__(self) -> None:
+        self._key: object = None
+        self._reference: _CheckedReference | None = None
+
+    def load(
+        self, source: LocatedSource, requirements: Requirements, query_samples: frozenset[str] = frozenset()
+    ) -> _CheckedReference:
+        file_state = stamp(source.place, source.declared.embedding)
+        if file_state is None:  # an AnnData, which its owner may change
+            return _load_reference(source, requirements, query_samples)
+        sheet_state = None if source.sheet is None else (stamp(source.sheet, None), query_samples)
+        key = (file_state, sheet_state, source.declared, source.borrows_names, requirements)
+        if self._reference is None or key != self._key:
+            self._reference = None  # so that two references are never in memory at once
+            self._key, self._reference = key, _load_reference(source, requirements, query_samples)
+        return self._reference
+
+
 def prepare(
     data: Data,
     *,
@@ -76,30 +111,27 @@ def prepare(
     `root` is the repository that a manifest may not leave, and where the paths of a `Policy` object start.
     A batch passes one `cache` to all its calls, so that their reference is read once.
     """
-    asked, findings = Request(request.checked_flags(flags)), Findings()
-    place, folder = request.as_place(data, "data"), None if root is None else Path(root)
-    other = None if reference is None else request.as_place(reference, "reference")
-    request.take_policy(asked, policy, folder, findings)
-    policy_is_sound = not findings
-    request.take_seed(asked, seed)
-    request.take_query(asked, place, folder, findings)
-    request.take_reference(asked, other, findings)
-    reading = Reading()
-    if policy_is_sound and asked.query is not None:
-        reading = read_mapping(asked, Needs.for_verdict(asked.policy.scoring), findings, cache)
-        if asked.policy_path is not None and asked.reference is None and reading.reference is not None:
-            findings.append(_unpinned(from_manifest=asked.manifest_path is not None))
+    findings, repository = Findings(), None if root is None else Path(root)
+    sources = resolve(data, flags, findings, reference=reference, policy=policy, seed=seed, root=repository)
+    checked = _CheckedMapping()
+    if sources.policy.readable:
+        requirements = Requirements.for_verdict(sources.policy.policy.scoring)
+        checked = _load_mapping(sources, requirements, cache or ReferenceCache(), findings)
+    if sources.policy.path is not None and sources.reference is None and checked.reference is not None:
+        findings.append(_unpinned(from_manifest=sources.manifest is not None))
+
+    command = provenance.command(sources, data, reference, seed, repository)
     valid = not findings.errors
     return Prepared(
         name=submission_name(data),
-        title=asked.manifest.title if asked.manifest else None,
-        policy=asked.policy,
-        policy_folder=asked.policy_folder,
-        findings=_in_order(_placed(found, asked) for found in findings),
-        provenance=tracing.provenance(asked, reading, tracing.command(asked, place, other, seed, folder)),
-        mapping=reading.mapping if valid else None,
-        query_data=reading.data if valid else None,
-        query_rows=spelt_out(reading.query.rows) if valid and reading.query else None,
+        title=sources.submission.title if sources.submission else None,
+        policy=sources.policy.policy,
+        policy_folder=sources.policy.folder,
+        findings=_in_order(_with_line(finding, sources) for finding in findings),
+        provenance=provenance.record(sources, checked.query, checked.reference, command),
+        mapping=checked.mapping if valid else None,
+        query_data=checked.query_data if valid else None,
+        query_rows=reading.row_numbers(checked.query.rows) if valid and checked.query else None,
     )
 
 
@@ -112,10 +144,10 @@ def prepare_for_scoring(
     **flags: Unpack[Flags],
 ) -> MappedQuery:
     """Only what scores need: no controls, checksums or search for copies. Raises `InvalidInput`, a `ValueError`."""
-    asked, findings = Request(request.checked_flags(flags)), Findings()
-    request.take_query(asked, request.as_place(data, "data"), None, findings)
-    request.take_reference(asked, None if reference is None else request.as_place(reference, "reference"), findings)
-    mapping = read_mapping(asked, Needs(False, exclude_same_dataset, min_reference_samples), findings).mapping
+    findings = Findings()
+    sources = resolve(data, flags, findings, reference=reference)
+    requirements = Requirements(False, exclude_same_dataset, min_reference_samples)
+    mapping = _load_mapping(sources, requirements, ReferenceCache(), findings).mapping
     if mapping is None:
         raise InvalidInput(*findings.errors)
     return mapping
@@ -125,20 +157,143 @@ def load_reference(
     data: Data | None = None, *, policy: Policy | Location | None = None, **flags: Unpack[Flags]
 ) -> PreparedReference:
     """The reference alone: `data`, or else the policy's. Of a joint file, the cells that are not the query's."""
-    asked, findings = Request(request.checked_flags(flags)), Findings()
-    request.take_policy(asked, policy, None, findings)
-    request.take_reference(asked, None if data is None else request.as_place(data, "data"), findings)
-    request.reference_alone(asked)
-    loaded = None
-    if asked.reference is not None and not findings:
-        loaded = references.load(asked.reference, Needs.for_verdict(asked.policy.scoring))
-        findings.extend(loaded.findings)
+    findings, raw = Findings(), None
+    source, rules = resolve_reference(data, flags, policy, findings)
+    if source is not None and not findings:
+        raw, problems = _load_reference(source, Requirements.for_verdict(rules.scoring), frozenset())
+        findings.extend(problems)
     elif not findings:
         findings.append(codes.REFERENCE_MISSING("No reference is given.", "Give its file, or a policy that pins it."))
-    side, embedding = (loaded.side, loaded.embedding) if loaded else (None, None)
-    cells = side.cells if side and not findings.errors else None
-    return PreparedReference(
-        cells, _in_order(findings), tracing.described(asked.reference, embedding, side), asked.policy
+    cells = raw.cells if raw and not findings.errors else None
+    return PreparedReference(cells, _in_order(findings), provenance.describe(source, raw), rules)
+
+
+def _load_mapping(
+    sources: Sources, requirements: Requirements, cache: ReferenceCache, findings: Findings
+) -> _CheckedMapping:
+    if sources.query is None:
+        return _CheckedMapping()
+    with findings.gathering("data"), reading.open_data(sources.query, findings, sources.embedding_before) as opened:
+        return _load_from(opened, sources, requirements, cache, findings)
+    if sources.reference is None:
+        return _CheckedMapping()
+    reference = cache.load(sources.reference, requirements)  # the query is unreadable, and the reference may be too
+    findings.extend(reference.findings)
+    return _CheckedMapping(reference=reference.raw)
+
+
+def _load_from(
+    opened: OpenData, sources: Sources, requirements: Requirements, cache: ReferenceCache, findings: Findings
+) -> _CheckedMapping:
+    rows = _split(opened, findings)
+    reference, problems = _reference_for(opened, rows, sources.reference, requirements, cache)
+    findings.extend(problems)
+
+    # Flags that name columns on both sides may name one that only the reference has.
+    optional = set[str]()
+    if reference is not None and sources.reference is not None and sources.reference.borrows_names:
+        optional = {"donor", "cell_type", "role"} & reference.fields
+    validation.check_columns(opened, findings, required=requirements.fields("query"), optional=optional)
+    if rows.query is None or ("role" in opened.absent and "role" not in optional):
+        return _CheckedMapping(reference=reference)
+    if sources.reference is None and rows.reference is None:
+        fix = f"Give one with --reference or --policy. For a joint file, set {FLAGS['role'].setting}."
+        findings.append(codes.REFERENCE_MISSING("There is no reference to judge the query against.", fix))
+
+    query = reading.read_query(opened, rows.query, reference, findings, for_verdict=requirements.verdict)
+    validation.check_query(query, requirements, findings)
+    before = _load_before(opened, sources.embedding_before, query, findings)
+    if reference is None:
+        return _CheckedMapping(query)
+    validation.check_together(query, reference, requirements, findings)
+    if requirements.verdict and sources.reference is not None and rows.reference is not None:
+        _check_replaced_reference(opened, rows.reference, reference, findings)
+    if findings.errors or query.cells is None or reference.cells is None:
+        return _CheckedMapping(query, reference)
+
+    mapping = MappedQuery(reference.cells, query.cells, reading.read_names(opened.data, query.rows), before)
+    if requirements.verdict and sources.reference is None:
+        mapping = _with_umap(mapping, opened, reference.rows, query.rows)
+    return _CheckedMapping(query, reference, opened.local, mapping)
+
+
+def _split(opened: OpenData, findings: Findings) -> RowsByRole:
+    """The rows of the query's file. Neither side has any if the role column cannot tell them apart."""
+    if opened.source.declared.columns.role is None or "role" in opened.absent:
+        return RowsByRole(slice(0, opened.data.cells), None)
+    if "role" in opened.labels:
+        with findings.gathering():
+            return reading.split_roles(opened, findings, need_query=True)
+    return RowsByRole(None, None)
+
+
+def _reference_for(
+    query: OpenData, rows: RowsByRole, separate: LocatedSource | None, requirements: Requirements, cache: ReferenceCache
+) -> _CheckedReference:
+    query_samples = reading.sample_ids(query, rows.query)
+    if separate is not None:
+        # The policy's own sheet describes no query, and no submission may change how it is read.
+        shares_sheet = separate.borrows_names and separate.sheet == query.source.sheet
+        return cache.load(separate, requirements, query_samples if shares_sheet else frozenset())
+    if rows.reference is None:
+        return _CheckedReference(None, ())
+    return _reference_from(query, rows.reference, requirements, query_samples)
+
+
+def _load_reference(
+    source: LocatedSource, requirements: Requirements, query_samples: frozenset[str]
+) -> _CheckedReference:
+    """A reference in a file of its own."""
+    about_file, checked = Findings(), _CheckedReference(None, ())
+    with about_file.gathering(), reading.open_data(source, about_file) as opened:
+        required = requirements.fields("reference")
+        optional = {"dataset", "condition", "donor", "cell_type", "role"} - set(required)
+        validation.check_columns(
+            opened, about_file, required=required, optional=optional if source.borrows_names else ()
+        )
+        rows: Rows | None = slice(0, opened.data.cells)
+        if "role" in opened.labels:
+            rows = reading.split_roles(opened, about_file, need_query=False).reference
+        if rows is None:
+            raise InvalidInput(codes.REFERENCE_MISSING("All its cells have the query label.", "Give the reference."))
+        checked = _reference_from(opened, rows, requirements, query_samples)
+    named = [finding.model_copy(update={"message": f"Reference: {finding.message}"}) for finding in about_file]
+    update = {"check": CheckName.REFERENCE, "key": None}  # no key of the submitter's manifest is at fault
+    return _CheckedReference(checked.raw, tuple(each.model_copy(update=update) for each in (*named, *checked.findings)))
+
+
+def _reference_from(
+    opened: OpenData, rows: Rows, requirements: Requirements, query_samples: frozenset[str]
+) -> _CheckedReference:
+    findings, raw = Findings(), None
+    with findings.gathering():
+        raw = reading.read_reference(opened, rows, query_samples, findings, for_verdict=requirements.verdict)
+        validation.check_reference(raw, requirements, findings)
+    return _CheckedReference(raw, tuple(each.model_copy(update={"check": CheckName.REFERENCE}) for each in findings))
+
+
+def _load_before(opened: OpenData, name: str | None, query: RawCells, findings: Findings) -> NDArray[np.float32] | None:
+    """The query's embedding from before the mapping."""
+    if name is not None:
+        with findings.gathering("embedding_before"):
+            before = embedding.read_centered(embedding.find(opened.data, name), query.rows, zeros_are_missing=False)
+            validation.require_undamaged(name, before, query)
+            return before.values
+    return None
+
+
+def _check_replaced_reference(opened: OpenData, rows: Rows, reference: RawCells, findings: Findings) -> None:
+    some = reading.read_some_rows(opened, rows, reference)
+    if some is not None and reference.cells is not None and opened.embedding is not None:
+        validation.check_same_space(opened.embedding, some, count_of(rows), reference.cells, findings)
+
+
+def _with_umap(mapping: MappedQuery, joint: OpenData, reference_rows: Rows, query_rows: Rows) -> MappedQuery:
+    reference, query = reading.read_umap(joint.data, reference_rows), reading.read_umap(joint.data, query_rows)
+    if reference is None or query is None:
+        return mapping
+    return replace(
+        mapping, reference=replace(mapping.reference, umap=reference), query=replace(mapping.query, umap=query)
     )
 
 
@@ -152,14 +307,15 @@ def _unpinned(*, from_manifest: bool) -> Finding:
     )
 
 
-def _placed(finding: Finding, asked: Request) -> Finding:
-    """With the line of the key at fault, or of the section that lacks it. A flag's fault is not the manifest's."""
+def _with_line(finding: Finding, sources: Sources) -> Finding:
+    """With the manifest's line of the key at fault, or of the section that lacks it."""
     key = finding.key
     if key is None or finding.line is not None:
         return finding
-    if asked.manifest_path is None or key.removeprefix("columns.") in asked.flags:
+    if sources.manifest is None or key.removeprefix("columns.") in sources.flags:  # a flag is at fault
         return finding.model_copy(update={"key": None})
-    return finding.model_copy(update={"line": asked.lines.get(key) or asked.lines.get(key.partition(".")[0])})
+    lines = sources.manifest.lines
+    return finding.model_copy(update={"line": lines.get(key) or lines.get(key.partition(".")[0])})
 
 
 def _in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:

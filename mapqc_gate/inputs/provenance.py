@@ -7,36 +7,32 @@ import platform
 import shlex
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mapqc_gate import __version__
 from mapqc_gate.flags import option_name
-from mapqc_gate.inputs.reading import Reading
-from mapqc_gate.inputs.references import Loaded
-from mapqc_gate.inputs.request import Origin, Request
-from mapqc_gate.inputs.side import Side
+from mapqc_gate.inputs.reading import RawCells
+from mapqc_gate.inputs.sources import Data, FlagValue, LocatedSource, PolicySource, Sources, as_place
 from mapqc_gate.io.files import real, sha256_of, shown
 from mapqc_gate.io.opening import name_of
 from mapqc_gate.models.findings import encodable
 from mapqc_gate.models.result import Input, Provenance
 
 
-def provenance(request: Request, reading: Reading, command: str | None) -> Provenance:
-    loaded = reading.reference or Loaded(None, ())
-    reference_origin = request.reference or (request.query if reading.reference else None)
-    policy, policy_sha256 = _policy(request)
+def record(sources: Sources, query: RawCells | None, reference: RawCells | None, command: str | None) -> Provenance:
+    joint = sources.reference is None and reference is not None
+    policy_name, policy_sha256 = _policy(sources.policy)
     return Provenance(
-        query=described(request.query, reading.embedding, reading.query),
-        reference=described(reference_origin, loaded.embedding, loaded.side),
-        manifest=name_of(request.manifest_path),
-        policy=policy,
+        query=describe(sources.query, query),
+        reference=describe(sources.query if joint else sources.reference, reference),
+        manifest=name_of(sources.manifest.path) if sources.manifest else None,
+        policy=policy_name,
         policy_sha256=policy_sha256,
-        overrides=tuple(request.overrides),
-        parameters=request.policy.scoring,
-        limits=request.policy.limits,
+        overrides=sources.overrides,
+        parameters=sources.policy.policy.scoring,
+        limits=sources.policy.policy.limits,
         versions={
             "mapqc-gate": __version__,
             "python": platform.python_version(),
@@ -47,53 +43,64 @@ def provenance(request: Request, reading: Reading, command: str | None) -> Prove
     )
 
 
-def described(origin: Origin | None, embedding: str | None, side: Side | None) -> Input:
-    if origin is None:
+def describe(source: LocatedSource | None, raw: RawCells | None) -> Input:
+    """One side as it was declared and, if it could be read, as it was found."""
+    if source is None:
         return Input()
-    source = origin.source
-    declared = Input(
-        file=source.data or None,
-        embedding=embedding or source.embedding,
-        columns=source.columns,
-        query_label=source.query_label,
-        control=source.control,
+    declared = source.declared
+    described = Input(
+        file=declared.data or None,
+        embedding=raw.embedding if raw else declared.embedding,
+        columns=declared.columns,
+        query_label=declared.query_label,
+        control=declared.control,
     )
-    if side is None:
-        return declared
+    if raw is None or raw.fingerprint is None:
+        return described
     found = {
-        "sha256": source.sha256,
-        "content_sha256": side.fingerprint.sha256,
-        "cells": len(side.cells),
-        "dimensions": side.cells.embedding.shape[1],
-        "samples": len(side.cells.samples),
-        "datasets": len(set(side.cells.samples["dataset"])),
+        "sha256": declared.sha256,
+        "content_sha256": raw.fingerprint.sha256,
+        "cells": len(raw.sample),
+        "dimensions": raw.dimensions,
+        "samples": len(raw.samples),
+        "datasets": len({sample.dataset for sample in raw.samples}),
     }
-    return declared.model_copy(update=found)
+    return described.model_copy(update=found)
 
 
-def _policy(request: Request) -> tuple[str | None, str | None]:
-    if request.policy_path is not None:
+def _policy(source: PolicySource) -> tuple[str | None, str | None]:
+    """Its name and its checksum."""
+    if source.path is not None:
         with suppress(OSError):
-            if request.policy_path.is_file():
-                return name_of(request.policy_path), sha256_of(request.policy_path)
-        return name_of(request.policy_path), None
-    if request.has_policy:
-        return "(given in Python)", hashlib.sha256(request.policy.model_dump_json().encode()).hexdigest()
+            if source.path.is_file():
+                return name_of(source.path), sha256_of(source.path)
+        return name_of(source.path), None
+    if source.folder is not None:
+        return "(given in Python)", hashlib.sha256(source.policy.model_dump_json().encode()).hexdigest()
     return None, None
 
 
-def command(request: Request, data: Any, reference: Any, seed: int | None, root: Path | None) -> str | None:
+def command(sources: Sources, data: Data, reference: Data | None, seed: int | None, root: Path | None) -> str | None:
     """To be run in `root`, or else the working folder. None if an input was an object, which no command can name."""
-    if not isinstance(data, Path) or not isinstance(reference, Path | None):
-        return None
-    if request.has_policy and request.policy_path is None:
+    query_place = as_place(data, "data")
+    reference_place = None if reference is None else as_place(reference, "reference")
+    policy_is_object = sources.policy.folder is not None and sources.policy.path is None
+    if not isinstance(query_place, Path) or not isinstance(reference_place, Path | None) or policy_is_object:
         return None
     start = real(root or Path())
-    first = shown(data, start)
+    first = shown(query_place, start)
     words = ["mapqc-gate", "check", f"./{first}" if first.startswith("-") else first]
-    options = {"reference": reference, "policy": request.policy_path, **request.flags, "seed": seed}
-    for keyword, given in options.items():
-        for value in given if isinstance(given, tuple) else [] if given is None else [given]:
-            text = shown(value, start) if isinstance(value, Path) else str(value)
-            words += [f"{option_name(keyword)}={text}"] if text.startswith("-") else [option_name(keyword), text]
+    options = {"reference": reference_place, "policy": sources.policy.path, **sources.flags}
+    for keyword, value in options.items():
+        if value is not None:
+            words += _option(keyword, value, start)
+    if seed is not None:
+        words += ["--seed", str(seed)]
     return encodable(shlex.join(words))
+
+
+def _option(keyword: str, value: FlagValue, start: Path) -> list[str]:
+    if isinstance(value, tuple):
+        return [word for each in value for word in _option(keyword, each, start)]
+    text = shown(value, start) if isinstance(value, Path) else value
+    return [f"{option_name(keyword)}={text}"] if text.startswith("-") else [option_name(keyword), text]

@@ -1,157 +1,351 @@
-"""Reads and checks both sides of a mapping, going on after each problem to find the rest."""
+"""Reads the cells of each side. Whatever cannot be read is reported, and the rest is read all the same."""
 
 from __future__ import annotations
 
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from mapqc_gate.inputs import coordinates, embedding, pair, references, roles
-from mapqc_gate.inputs.query import read_before, read_query
-from mapqc_gate.inputs.request import Origin, Request
-from mapqc_gate.inputs.selection import Needs, Selection, select, setting
-from mapqc_gate.inputs.side import Side
-from mapqc_gate.io.cells import CellData, Rows
+from mapqc_gate.flags import FLAGS
+from mapqc_gate.inputs import copies, embedding
+from mapqc_gate.inputs.embedding import Coordinates
+from mapqc_gate.inputs.labels import cell_types, labels_in_use, meaning, tidy, with_counts
+from mapqc_gate.inputs.samples import (
+    Annotation,
+    CellAnnotations,
+    RawSample,
+    Role,
+    annotate,
+    count_of,
+    gather_samples,
+    sample_table,
+    unify_spellings,
+)
+from mapqc_gate.inputs.sheets import SHEET_FIELDS, fill_from_sheet
+from mapqc_gate.inputs.sources import LocatedSource, Place
+from mapqc_gate.io.cells import CellData, Labels, Matrix, Rows, Sheet
 from mapqc_gate.io.opening import obtain, open_cells
-from mapqc_gate.mapping import MappedQuery
+from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import Findings, InvalidInput
+from mapqc_gate.models.findings import Code, Findings, InvalidInput, all_quoted, counted, quoted, suggestion
+from mapqc_gate.models.manifest import Source
+
+_MOST_LEFT_OUT = 0.1  # a larger share of defective reference cells means that the wrong thing was named
 
 
-@dataclass(eq=False)
-class Reading:
-    """As far as it got."""
+@dataclass(frozen=True, eq=False)
+class OpenData:
+    """An open file or AnnData, with those of its named parts that were found."""
 
-    data: Any = None
-    """The query's file or AnnData."""
-    embedding: str | None = None
-    query: Side | None = None
-    reference: references.Loaded | None = None
-    mapping: MappedQuery | None = None
+    source: LocatedSource
+    local: Place
+    """The file on this machine, or the AnnData."""
+    data: CellData
+    labels: Mapping[str, Labels]
+    """By field, such as `sample`."""
+    absent: Collection[str]
+    """The fields whose named column is not in the data."""
+    sheet: Sheet | None
+    embedding: str | None
+    matrix: Matrix | None
 
+    @property
+    def fields(self) -> frozenset[str]:
+        """Those that the data or its sheet has a column for."""
+        from_sheet = self.sheet.fields & set(SHEET_FIELDS) if self.sheet else ()
+        return frozenset({*self.labels, *from_sheet})
 
-def read_mapping(
-    request: Request, needs: Needs, findings: Findings, cache: references.ReferenceCache | None = None
-) -> Reading:
-    reading, data, origin = Reading(), None, request.query
-    with ExitStack() as stack:
-        if origin is not None:
-            with findings.gathering("data"):
-                reading.data = obtain(origin.where, origin.source.sha256)
-                data = stack.enter_context(open_cells(reading.data, origin.source, request.embedding_before))
-        query_samples = _sample_ids(data, origin)
-        if request.reference is not None:
-            # The policy's own sheet describes no query, and no submission may change how it is read.
-            shared_sheet = request.reference.optional and origin is not None and request.reference.sheet == origin.sheet
-            load = references.load if cache is None else cache.load
-            reading.reference = load(request.reference, needs, query_samples if shared_sheet else frozenset())
-            findings.extend(reading.reference.findings)
-        if origin is not None and data is not None:
-            with findings.gathering("data"):
-                _read_query(data, origin, request, needs, reading, findings, query_samples)
-    return reading
+    def column(self, field: str) -> str:
+        return column_name(self.source.declared, field)
 
 
-def _sample_ids(data: CellData | None, origin: Origin | None) -> frozenset[str]:
-    """The query's, which a sample sheet must not mistake for reference samples of the same id."""
-    if data is not None and origin is not None and origin.sheet is not None and origin.source.columns.sample:
-        with suppress(InvalidInput):  # reported when the query is read
-            return roles.query_samples(data, origin.source)
-    return frozenset()
+class RowsByRole(NamedTuple):
+    """Either is None if it has no cells."""
+
+    query: Rows | None
+    reference: Rows | None
 
 
-def _read_query(
-    data: CellData,
-    origin: Origin,
-    request: Request,
-    needs: Needs,
-    reading: Reading,
+@dataclass(frozen=True, eq=False)
+class RawCells:
+    """One side in memory, as far as it could be read, and not yet validated."""
+
+    role: Role
+    declared: Source
+    fields: frozenset[str]
+    """Those that it has a column for."""
+    rows: Rows
+    """Where its cells are in the data."""
+    samples: Sequence[RawSample]
+    sample: NDArray[np.int32]
+    """Each cell's place in `samples`."""
+    cell_type: pd.Categorical | None
+    embedding: str | None
+    dimensions: int | None
+    coordinates: Coordinates | None
+
+    @property
+    def annotations(self) -> list[Annotation]:
+        return [each for sample in self.samples for each in sample.annotations]
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        """None unless every cell has coordinates."""
+        if self.coordinates is None or self.coordinates.damaged is not None:
+            return None
+        table = sample_table(self.samples, self.declared.control, self.role)
+        return Cells(self.coordinates.values, self.sample, table, self.cell_type)
+
+    @cached_property
+    def fingerprint(self) -> copies.Fingerprint | None:
+        return None if self.cells is None else copies.fingerprint(self.cells)
+
+
+def column_name(declared: Source, field: str) -> str:
+    return getattr(declared.columns, field) or field
+
+
+@contextmanager
+def open_data(source: LocatedSource, findings: Findings, before: str | None = None) -> Iterator[OpenData]:
+    """Raises `InvalidInput` if the data cannot be opened at all. `before` names a second embedding to be read."""
+    declared = source.declared
+    local = obtain(source.place, declared.sha256)
+    with open_cells(local, declared, before) as data:
+        sheet = None
+        if source.sheet is not None:
+            from mapqc_gate.io.tables import read_sheet
+
+            with findings.gathering("sample_sheet"):
+                sheet = read_sheet(source.sheet, declared.columns)
+
+        labels, absent = {}, []
+        for field, column in declared.columns:
+            if column is not None:
+                with findings.gathering(f"columns.{field}"):
+                    if (found := data.labels(column)) is None:
+                        absent.append(field)
+                    else:
+                        labels[field] = found
+
+        name, matrix = declared.embedding, None
+        with findings.gathering("embedding"):
+            if name is None:
+                name = embedding.only_candidate(data)
+                message = f"No embedding is named, and {quoted(name)} is the only one that could be meant."
+                findings.append(codes.EMBEDDING_CHOSEN(message, "Check that it is the mapped one, and name it."))
+            matrix = embedding.find(data, name)
+        yield OpenData(source, local, data, labels, absent, sheet, name, matrix)
+
+
+def split_roles(opened: OpenData, findings: Findings, *, need_query: bool) -> RowsByRole:
+    """The rows of a joint file. Every label but the query's means reference."""
+    role, label, column = opened.labels["role"], opened.source.declared.query_label, quoted(opened.column("role"))
+    names = [*map(tidy, role.names), None]
+    used = [(name, count) for name, count in zip(names, role.counts().tolist(), strict=True) if count]
+    if unlabelled := sum(count for name, count in used if name is None):
+        message = f"The role column {column} is empty for {counted(unlabelled, 'cell')}."
+        raise InvalidInput(codes.LABELS_MISSING(message, "Mark every cell as query or reference.", key="columns.role"))
+
+    meanings = {meaning(name) for name, _ in used if name}
+    if label is None or (need_query and meaning(label) not in meanings):
+        problem = "No query label is given for" if label is None else f"No cell has the label {quoted(label)} in"
+        message = f"{problem} the role column {column}. Its labels are: {with_counts(used)}."
+        nearest = suggestion(label or "query", [name for name in names if name])
+        fix = f"{nearest}Give the query cells' label with {FLAGS['query_label'].setting}."
+        raise InvalidInput(codes.QUERY_NOT_FOUND(message, fix, key="query_label"))
+
+    if len(others := sorted(meanings - {meaning(label)})) > 1:
+        message = f"All of these labels in the role column {column} count as reference: {all_quoted(others)}."
+        findings.append(codes.REFERENCE_ROLES(message, "Remove the cells of any other query.", key="columns.role"))
+    is_query = np.array([name is not None and meaning(name) == meaning(label) for name in names]).take(role.codes)
+    query, reference = _as_rows(is_query), _as_rows(~is_query)
+    return RowsByRole(query if count_of(query) else None, reference if count_of(reference) else None)
+
+
+def sample_ids(opened: OpenData, rows: Rows | None) -> frozenset[str]:
+    """The ids on these rows, if a sheet was read, which could mistake them for the other side's."""
+    if rows is None or opened.sheet is None or "sample" not in opened.labels:
+        return frozenset()
+    return frozenset(labels_in_use(opened.labels["sample"][rows]))
+
+
+def read_annotations(
+    opened: OpenData, rows: Rows, findings: Findings, query_samples: Collection[str] = ()
+) -> CellAnnotations:
+    annotations = annotate(opened.labels, rows)
+    if opened.sheet is None:
+        return annotations
+    return CellAnnotations(
+        annotations.codes, fill_from_sheet(annotations.distinct, opened.sheet, findings, query_samples)
+    )
+
+
+def read_query(
+    opened: OpenData, rows: Rows, reference: RawCells | None, findings: Findings, *, for_verdict: bool
+) -> RawCells:
+    """Every cell is kept, since leaving one out could hide a fault."""
+    annotations = read_annotations(opened, rows, findings)
+    known_datasets = {sample.dataset for sample in reference.samples} if reference else set()
+    annotations = CellAnnotations(annotations.codes, unify_spellings(annotations.distinct, known_datasets))
+    coordinates = None
+    with findings.gathering("embedding"):
+        if (matrix := _latent_matrix(opened, for_verdict)) is not None:
+            if reference and reference.coordinates and reference.dimensions == matrix.shape[1]:
+                offset = reference.coordinates.offset
+                coordinates = embedding.read_coordinates(matrix, rows, offset, zeros_are_missing=for_verdict)
+            else:
+                coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=for_verdict)
+    return _raw_cells("query", opened, rows, annotations, coordinates, findings)
+
+
+def read_reference(
+    opened: OpenData, rows: Rows, query_samples: Collection[str], findings: Findings, *, for_verdict: bool
+) -> RawCells:
+    """Cells that cannot serve as a baseline are left out, before their coordinates take up memory."""
+    annotations = read_annotations(opened, rows, findings, query_samples)
+    annotations = CellAnnotations(annotations.codes, unify_spellings(annotations.distinct))
+    if for_verdict or opened.source.declared.control:
+        rows, annotations = _without(_cases(opened, annotations, findings), rows, annotations)
+    for field in ("sample", "dataset"):
+        with findings.gathering(f"columns.{field}"):
+            rows, annotations = _without(_unlabelled(opened, field, annotations, findings), rows, annotations)
+
+    coordinates = None
+    with findings.gathering("embedding"):
+        if (matrix := _latent_matrix(opened, for_verdict)) is not None:
+            coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=for_verdict)
+            if (damaged := coordinates.damaged) is not None:
+                coordinates = None  # frees them before the sound rows are read again
+                name = quoted(opened.embedding or "")
+                defect = f"coordinates in {name} that are missing (NaN or all zero), infinite or too large"
+                fix = "Name an embedding that holds both the reference and the mapped query."
+                _report_left_out(damaged, defect, codes.COORDINATES_DAMAGED, fix, findings)
+                rows, annotations = _without(damaged, rows, annotations)
+                coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=False)
+    return _raw_cells("reference", opened, rows, annotations, coordinates, findings)
+
+
+def _latent_matrix(opened: OpenData, for_verdict: bool) -> Matrix | None:
+    if for_verdict and opened.embedding is not None and opened.matrix is not None:
+        embedding.require_latent(opened.embedding, opened.matrix)
+    return opened.matrix
+
+
+def _raw_cells(
+    role: Role,
+    opened: OpenData,
+    rows: Rows,
+    annotations: CellAnnotations,
+    coordinates: Coordinates | None,
     findings: Findings,
-    query_samples: frozenset[str],
-) -> None:
-    selection = _select(data, origin, request, needs, reading, findings)
-    reading.embedding = selection.embedding
-    rows, own_reference = _split(selection, findings)
-    joint = reading.reference is None
-    if joint and own_reference is not None:
-        reading.reference = references.from_rows(selection, own_reference, needs, query_samples)
-        findings.extend(reading.reference.findings)
-    elif joint and (rows is not None or origin.source.columns.role is None):
-        fix = f"Give one with --reference or --policy. For a joint file, set {setting('columns.role')}."
-        findings.append(codes.REFERENCE_MISSING("There is no reference to judge the query against.", fix))
-    if rows is None:
-        return
-
-    loaded = reading.reference or references.Loaded(None, ())
-    reference, matrix = loaded.side, selection.matrix
-    reading.query = query = read_query(selection, rows, reference, needs, findings)
-    if matrix is not None and loaded.dimensions is not None:
-        pair.check_dimensions(matrix.shape[1], loaded.dimensions, findings)
-    if query is None:
-        return
-    before = None
-    if request.embedding_before is not None:
-        with findings.gathering("embedding_before"):
-            before = read_before(data, request.embedding_before, query)
-    if needs.verdict:
-        pair.check_piles(query, "query", findings)
-    if reference is None or matrix is None or matrix.shape[1] != loaded.dimensions:
-        return
-    if needs.verdict:
-        pair.check_copies(query, reference, findings)
-        pair.check_breakdown(query.cells, reference.cells, findings)
-        pair.check_datasets(query.cells, reference.cells, needs.exclude_same_dataset, findings)
-        pair.check_control_labels(origin.source.control, (query.cells, reference.cells), findings)
-        if not joint and own_reference is not None:
-            pair.check_same_space(selection.embedding or "", matrix, own_reference, reference, findings)
-    if not findings.errors:
-        mapping = MappedQuery(reference.cells, query.cells, _names(data, rows), before)
-        reading.mapping = _with_umap(mapping, data, reference, query) if joint and needs.verdict else mapping
+) -> RawCells:
+    samples, sample = gather_samples(annotations, role)
+    cell_type = None
+    if "cell_type" in opened.labels:
+        with findings.gathering("columns.cell_type"):
+            cell_type = cell_types(opened.labels["cell_type"][rows], opened.column("cell_type"))
+    return RawCells(
+        role=role,
+        declared=opened.source.declared,
+        fields=opened.fields,
+        rows=rows,
+        samples=samples,
+        sample=sample,
+        cell_type=cell_type,
+        embedding=opened.embedding,
+        dimensions=opened.matrix.shape[1] if opened.matrix else None,
+        coordinates=coordinates,
+    )
 
 
-def _select(
-    data: CellData, origin: Origin, request: Request, needs: Needs, reading: Reading, findings: Findings
-) -> Selection:
-    sheet, required, optional = None, needs.fields(query=True), set[str]()
-    if request.reference is not None and request.reference.optional and reading.reference is not None:
-        optional = {"donor", "cell_type", "role"} & reading.reference.fields
-    with findings.gathering("sample_sheet"):
-        sheet = references.read_sheet(origin)
-    if origin.sheet is not None and sheet is None:  # what the sheet would have given is not missing as well
-        required, optional = ["sample"], optional | {"dataset", "condition", "donor"}
-    selection = select(data, origin.source, sheet, findings, required=required, optional=optional)
-    if "role" in optional and "role" not in selection.labels:
-        columns = selection.source.columns.model_copy(update={"role": None})
-        return replace(selection, source=selection.source.model_copy(update={"columns": columns}))
-    return selection
+def _cases(opened: OpenData, annotations: CellAnnotations, findings: Findings) -> NDArray[np.bool_] | None:
+    """Which reference cells to leave out for their condition."""
+    control = opened.source.declared.control
+    controls = {meaning(label) for label in control}
+    is_case = [each.condition is not None and meaning(each.condition) not in controls for each in annotations.distinct]
+    cases = [each for each, case in zip(annotations.distinct, is_case, strict=True) if case]
+    if not cases:
+        return None
+    labels = with_counts((each.condition, each.cells) for each in cases)
+    fix = f"If any of these labels means control, add it to {FLAGS['control'].setting}."
+    if all(is_case):
+        message = f"No reference cell has a control label (given: {all_quoted(control)}). Its conditions are: {labels}."
+        findings.append(codes.REFERENCE_TOO_SMALL(message, fix, key="control"))
+        return None
+    cells = counted(sum(each.cells for each in cases), "reference cell")
+    message = f"Left out: {cells} whose condition is not a control label: {labels}."
+    findings.append(codes.REFERENCE_CASES_LEFT_OUT(message, fix, key="control"))
+    return annotations.by_cell(is_case)
 
 
-def _split(selection: Selection, findings: Findings) -> tuple[Rows | None, Rows | None]:
-    """The query's rows and the others. Both are None if there is no telling them apart."""
-    if selection.source.columns.role is None:
-        return slice(0, selection.cells), None
-    if "role" in selection.labels:
-        with findings.gathering():
-            found = roles.split(selection, findings, need_query=True)
-            return found.query, found.reference
-    return None, None
+def _unlabelled(
+    opened: OpenData, field: str, annotations: CellAnnotations, findings: Findings
+) -> NDArray[np.bool_] | None:
+    """Which reference cells to leave out for having no label in a column."""
+    lacks_label = [each.label(field) is None for each in annotations.distinct]
+    if field not in opened.fields or not any(lacks_label):
+        return None
+    lacking = annotations.by_cell(lacks_label)
+    fix = "Name a column that the reference has too, or add it before joining the two."
+    _report_left_out(lacking, f"no {field} in {quoted(opened.column(field))}", codes.LABELS_MISSING, fix, findings)
+    return lacking
 
 
-def _names(data: CellData, rows: Rows) -> Any:
+def _report_left_out(left_out: NDArray[np.bool_], defect: str, error: Code, fix: str, findings: Findings) -> None:
+    """A warning for a few cells. For many, raises `error` with its `fix`."""
+    count = int(left_out.sum())
+    message = f"{count:,} of {counted(len(left_out), 'reference cell')} have {defect}."
+    if count > _MOST_LEFT_OUT * len(left_out):
+        raise InvalidInput(error(message, fix))
+    findings.append(codes.REFERENCE_CELLS_LEFT_OUT(f"{message} They are left out.", "Repair or remove them."))
+
+
+def _without(
+    left_out: NDArray[np.bool_] | None, rows: Rows, annotations: CellAnnotations
+) -> tuple[Rows, CellAnnotations]:
+    if left_out is None:
+        return rows, annotations
+    kept = _as_rows(~left_out)
+    if isinstance(rows, slice) and isinstance(kept, slice):
+        return slice(rows.start + kept.start, rows.start + kept.stop), annotations.of_cells(~left_out)
+    return row_numbers(rows)[kept], annotations.of_cells(~left_out)
+
+
+def _as_rows(mask: NDArray[np.bool_]) -> Rows:
+    start, count = int(mask.argmax()), int(np.count_nonzero(mask))
+    return slice(start, start + count) if mask[start : start + count].all() else np.flatnonzero(mask)
+
+
+def row_numbers(rows: Rows) -> NDArray[np.intp]:
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+
+
+def read_names(data: CellData, rows: Rows) -> pd.Index:
     if isinstance(rows, slice):
         return data.names(rows)
     return data.names(slice(int(rows[0]), int(rows[-1]) + 1)).take(rows - rows[0])
 
 
-def _with_umap(mapping: MappedQuery, data: CellData, reference: Side, query: Side) -> MappedQuery:
-    """A layout is only for plots, so one that is damaged or lacks a side is passed over."""
+def read_umap(data: CellData, rows: Rows) -> NDArray[np.float32] | None:
+    """A layout is only for plots, so one that is damaged or lacks these rows is passed over."""
     with suppress(InvalidInput):
         if (name := embedding.umap_name(data)) is not None:
-            matrix = embedding.find(data, name)
-            layouts = [coordinates.cast(matrix, side.rows) for side in (reference, query)]
-            if all(np.isfinite(layout).all() and layout.any() for layout in layouts):
-                reference_cells = replace(mapping.reference, umap=layouts[0])
-                return replace(mapping, reference=reference_cells, query=replace(mapping.query, umap=layouts[1]))
-    return mapping
+            layout = embedding.as_float32(embedding.find(data, name), rows)
+            if np.isfinite(layout).all() and layout.any():
+                return layout
+    return None
+
+
+def read_some_rows(opened: OpenData, rows: Rows, reference: RawCells) -> NDArray[np.float32] | None:
+    """The sound coordinates of some 200 evenly spaced rows, if they can be compared with the reference's."""
+    if opened.matrix is None or reference.coordinates is None or opened.matrix.shape[1] != reference.dimensions:
+        return None
+    some = row_numbers(rows)[:: max(1, count_of(rows) // 200)]
+    found = embedding.read_coordinates(opened.matrix, some, reference.coordinates.offset, zeros_are_missing=True)
+    return found.values if found.damaged is None else found.values[~found.damaged]

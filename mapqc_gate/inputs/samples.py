@@ -1,98 +1,170 @@
-"""The table of samples. A sample is a dataset and an id, and so is a donor."""
+"""From columns with a label for each cell to a table of samples. A sample is a dataset and an id, and so is a donor."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.inputs.groups import Group, Grouping
-from mapqc_gate.inputs.labels import meaning
-from mapqc_gate.models.findings import counted, listed, quoted
+from mapqc_gate.inputs.labels import meaning, most_common_first, tidy, usual_spellings
+from mapqc_gate.io.cells import Labels, Rows, require_within
+from mapqc_gate.io.limits import MAX_LABELS
 
-_COLUMNS = pd.Index(["name", "dataset", "donor", "condition"])
+Role: TypeAlias = Literal["query", "reference"]
+SAMPLE_FIELDS = ("sample", "dataset", "condition", "donor")
 
 
-@dataclass(slots=True)
-class Sample:
+class Annotation(NamedTuple):
+    """The labels that some cells have in common, and how many they are."""
+
+    sample: str | None
+    dataset: str | None
+    condition: str | None
+    donor: str | None
+    cells: int
+
+    def label(self, field: str) -> str | None:
+        label: str | None = getattr(self, field)
+        return label
+
+
+@dataclass(frozen=True, eq=False)
+class CellAnnotations:
+    """Each cell's labels. All work on text is done on the few distinct annotations, and none cell by cell."""
+
+    codes: NDArray[np.intp]
+    """Each cell's place in `distinct`."""
+    distinct: Sequence[Annotation]
+
+    def of_cells(self, kept: NDArray[np.bool_]) -> Self:
+        codes = self.codes[kept]
+        counts = np.bincount(codes, minlength=len(self.distinct))
+        recounted = (each._replace(cells=count) for each, count in zip(self.distinct, counts.tolist(), strict=True))
+        return type(self)(_without_gaps(codes, counts), [each for each in recounted if each.cells])
+
+    def by_cell(self, by_annotation: Sequence[bool]) -> NDArray[np.bool_]:
+        return np.array(by_annotation, bool).take(self.codes)
+
+
+@dataclass(frozen=True)
+class RawSample:
+    """A sample as the data labels it, which may be incomplete or contradictory."""
+
     dataset: str
     id: str
-    name: str = ""
-    groups: list[Group] = field(default_factory=list)
+    """Empty for the cells that have none."""
+    name: str
+    """The id, with the dataset where ids recur."""
+    annotations: Sequence[Annotation]
 
     @property
     def cells(self) -> int:
-        return sum(group.cells for group in self.groups)
+        return sum(each.cells for each in self.annotations)
 
-    def values(self, column: str) -> list[str]:
+    def labels(self, field: str) -> list[str]:
         """Its labels in a column, the most common first."""
-        if len(self.groups) == 1:
-            only = getattr(self.groups[0], column)
-            return [] if only is None else [only]
-        cells = Counter[str]()
-        for group in self.groups:
-            if (label := getattr(group, column)) is not None:
-                cells[label] += group.cells
-        return sorted(cells, key=lambda label: (-cells[label], label))
+        return most_common_first((each.label(field), each.cells) for each in self.annotations)
 
 
-def gather(groups: Iterable[Group], side: str) -> list[Sample]:
-    """Sorted by dataset and name. Without a dataset column, the side is the dataset."""
-    samples: dict[tuple[str, str], Sample] = {}
-    for group in groups:
-        pair = (group.dataset or side, group.sample or "")
-        (samples.get(pair) or samples.setdefault(pair, Sample(*pair))).groups.append(group)
-    for pair, name in _unique_names(samples).items():
-        samples[pair].name = name
-    return sorted(samples.values(), key=lambda sample: (sample.dataset, sample.name))
+def count_of(rows: Rows) -> int:
+    return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 
 
-def _unique_names(pairs: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
-    uses = Counter(own for _, own in pairs)
-    names = {pair: pair[1] for pair in pairs if uses[pair[1]] == 1}
+def annotate(labels: Mapping[str, Labels], rows: Rows) -> CellAnnotations:
+    columns = {field: labels[field][rows] for field in SAMPLE_FIELDS if field in labels}
+    cells = count_of(rows)
+    codes, size = np.zeros(cells, np.intp), 1
+    example = np.zeros(1, np.intp)  # one cell for each code
+    for column in columns.values():
+        if size == 1:
+            np.add(column.codes, 1, out=codes, dtype=np.intp)
+            size = len(column.names) + 1
+        elif np.array_equal(column.codes[example].take(codes), column.codes):
+            continue  # most columns have one value for each sample, and add no combination
+        else:
+            codes, combinations = pd.factorize(codes * (len(column.names) + 1) + column.codes)
+            size = len(combinations)
+            what = "The number of combinations of sample, dataset, condition and donor"
+            require_within(size, MAX_LABELS, what, "Name columns that describe samples, not single cells.")
+        example = np.zeros(size, np.intp)
+        example[codes] = np.arange(cells)
+
+    counts = np.bincount(codes, minlength=size)
+    texts = [_texts(columns.get(field), example[counts > 0]) for field in SAMPLE_FIELDS]
+    distinct = [Annotation(*row) for row in zip(*texts, counts[counts > 0].tolist(), strict=True)]
+    return CellAnnotations(_without_gaps(codes, counts), distinct)
+
+
+def _texts(column: Labels | None, cells: NDArray[np.intp]) -> list[str | None]:
+    if column is None:
+        return [None] * len(cells)
+    return [tidy(column.names[code]) if code >= 0 else None for code in column.codes[cells].tolist()]
+
+
+def _without_gaps(codes: NDArray[np.intp], counts: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The codes, renumbered so that every number is in use."""
+    renumbered: NDArray[np.intp] = np.cumsum(counts > 0, dtype=np.intp) - 1
+    return renumbered.take(codes)
+
+
+def unify_spellings(annotations: Sequence[Annotation], known_datasets: Collection[str] = ()) -> list[Annotation]:
+    """Spell each label in one way. A dataset that the reference has too is spelt as it is there."""
+    known = {meaning(name): name for name in known_datasets}
+    usual = usual_spellings((each.dataset, each.cells) for each in annotations)
+    datasets = {label: known.get(meaning(spelling), spelling) for label, spelling in usual.items()}
+    conditions = usual_spellings((each.condition, each.cells) for each in annotations)
+    return [
+        each._replace(dataset=datasets.get(each.dataset), condition=conditions.get(each.condition))
+        for each in annotations
+    ]
+
+
+def gather_samples(annotations: CellAnnotations, role: Role) -> tuple[list[RawSample], NDArray[np.int32]]:
+    """The samples, sorted by dataset and name, and each cell's place among them.
+
+    Without a dataset column, the whole side is one dataset.
+    """
+    keys = [(each.dataset or role, each.sample or "") for each in annotations.distinct]
+    members = defaultdict(list)
+    for key, annotation in zip(keys, annotations.distinct, strict=True):
+        members[key].append(annotation)
+    samples = [RawSample(*key, name, members[key]) for key, name in _unique_names(members).items()]
+    samples.sort(key=lambda sample: (sample.dataset, sample.name))
+    places = {(sample.dataset, sample.id): place for place, sample in enumerate(samples)}
+    return samples, np.array([places[key] for key in keys], np.int32).take(annotations.codes)
+
+
+def _unique_names(keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """For each pair of a dataset and an id, a name that no other pair has."""
+    uses = Counter(own_id for _, own_id in keys)
+    names = {(dataset, own_id): own_id for dataset, own_id in keys if uses[own_id] == 1}
     taken = set(names.values())
-    for dataset, own in sorted(pair for pair in pairs if pair not in names):
-        name = f"{own} ({dataset})"
+    for dataset, own_id in sorted(key for key in keys if key not in names):
+        name = f"{own_id} ({dataset})"
         while name in taken:
             name += "'"
         taken.add(name)
-        names[dataset, own] = name
+        names[dataset, own_id] = name
     return names
 
 
-def sample_of_cells(samples: list[Sample], grouping: Grouping) -> NDArray[np.int32]:
-    places = [0] * grouping.size
-    for place, sample in enumerate(samples):
-        for group in sample.groups:
-            places[group.code] = place
-    return np.array(places, np.int32).take(grouping.codes)
-
-
-def table(samples: list[Sample], control: Collection[str] | None) -> pd.DataFrame:
-    """With `control` None, every sample is one."""
-    donors = [(sample.dataset, found[0]) if (found := sample.values("donor")) else None for sample in samples]
+def sample_table(samples: Sequence[RawSample], control: Collection[str], role: Role) -> pd.DataFrame:
+    """The table of `Cells.samples`. Every reference sample is a control, since the others were left out."""
+    donors = [(sample.dataset, found[0]) if (found := sample.labels("donor")) else None for sample in samples]
     donor_names = _unique_names({donor for donor in donors if donor})
-    conditions = [next(iter(sample.values("condition")), None) for sample in samples]
+    conditions = [next(iter(sample.labels("condition")), None) for sample in samples]
     text = {
         "name": [sample.name for sample in samples],
         "dataset": [sample.dataset for sample in samples],
-        "donor": [donor and donor_names[donor] for donor in donors],
+        "donor": [donor_names[donor] if donor else None for donor in donors],
         "condition": conditions,
     }
     # Built as objects, since pandas 3 would otherwise turn None into NaN.
-    frame = pd.DataFrame(np.array(list(text.values()), object).T, columns=_COLUMNS, dtype=object)
-    is_control = [control is None or (label is not None and meaning(label) in control) for label in conditions]
-    frame.insert(4, "control", np.array(is_control))
-    return frame
-
-
-def with_counts(cells: Iterable[tuple[str | None, int]]) -> str:
-    """Labels for a message, each with its number of cells, the largest first."""
-    totals = Counter[str]()
-    for label, count in cells:
-        if count:
-            totals[quoted(label) if label else "unnamed"] += count
-    ordered = sorted(totals, key=lambda label: (-totals[label], label))
-    return listed([f"{label} ({counted(totals[label], 'cell')})" for label in ordered])
+    table = pd.DataFrame(np.array(list(text.values()), object).T, columns=list(text), dtype=object)
+    controls = {meaning(label) for label in control}
+    is_control = [role == "reference" or (label is not None and meaning(label) in controls) for label in conditions]
+    table.insert(len(text), "control", np.array(is_control))
+    return table

@@ -28,8 +28,8 @@ from input_cases import (
 
 from mapqc_gate import Policy
 from mapqc_gate.flags import FLAGS, Flags
-from mapqc_gate.inputs.groups import FIELDS, group_cells
 from mapqc_gate.inputs.prepare import ReferenceCache, load_reference, prepare, prepare_for_scoring, submission_name
+from mapqc_gate.inputs.samples import SAMPLE_FIELDS, annotate
 from mapqc_gate.io.cells import Labels
 from mapqc_gate.io.files import sha256_of
 
@@ -71,16 +71,15 @@ def test_every_cell_keeps_its_own_labels():
 
 
 @given(st.lists(st.tuples(*[st.integers(-1, 2)] * 4), min_size=1, max_size=40))
-def test_groups_are_the_distinct_rows(rows):
+def test_annotations_are_the_distinct_rows(rows):
     labels = {
-        field: Labels(np.int8(column), "abc") for field, column in zip(FIELDS, zip(*rows, strict=True), strict=True)
+        field: Labels(np.int8(column), "abc")
+        for field, column in zip(SAMPLE_FIELDS, zip(*rows, strict=True), strict=True)
     }
-    grouping = group_cells(labels, slice(0, len(rows)))
-    groups = {group.code: group for group in grouping.groups}
-    assert len(groups) == len(set(rows))
-    for row, code in zip(rows, grouping.codes, strict=True):
-        assert [getattr(groups[code], field) for field in FIELDS] == [[*"abc", None][value] for value in row]
-        assert groups[code].cells == rows.count(row)
+    annotations = annotate(labels, slice(0, len(rows)))
+    assert len(annotations.distinct) == len(set(rows))
+    for row, code in zip(rows, annotations.codes, strict=True):
+        assert annotations.distinct[code] == (*([*"abc", None][value] for value in row), rows.count(row))
 
 
 def test_the_input_is_not_changed():
@@ -337,7 +336,7 @@ def test_scoring_needs_no_condition_and_copies_nothing():
     assert len(found.reference) == 1500
     assert np.shares_memory(found.query.embedding, adata.obsm["X_emb"])
     assert len(prepare_for_scoring(adata, **METHOD, **JOINT).reference) < 1500
-    with pytest.raises(ValueError, match=r"(?s)No dataset column.*\[column-unnamed\].*\[embedding-missing\]"):
+    with pytest.raises(ValueError, match=r"(?s)\[embedding-missing\].*No dataset column.*\[column-unnamed\]"):
         prepare_for_scoring(adata, **METHOD, **flags | {"embedding": "X_latent"})
 
 

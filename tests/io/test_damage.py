@@ -141,6 +141,6 @@ def test_a_killed_pack_leaves_no_half_file(files, tmp_path):
 def test_a_killed_check_leaves_no_stale_result(files, tmp_path):
     check(files / "a.h5ad").save(tmp_path)
     assert (tmp_path / "result.json").exists()
-    killed_in("mapqc_gate.inputs.prepare.read_mapping", "check", files / "a.h5ad", "--out", tmp_path, *FLAGS)
+    killed_in("mapqc_gate.inputs.reading.read_query", "check", files / "a.h5ad", "--out", tmp_path, *FLAGS)
     assert not (tmp_path / "result.json").exists()
     assert not (tmp_path / "report.html").exists()

@@ -11,7 +11,7 @@ import pytest
 import zarr
 from input_cases import JOINT, as_table, assert_clean, codes, document, is_query, mapping, source, text, written
 
-from mapqc_gate.inputs import pair
+from mapqc_gate.inputs import validation
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io import cells, tables
 from mapqc_gate.io.stores import open_store
@@ -158,7 +158,7 @@ def test_limits_on_the_verdicts_tables(monkeypatch):
     adata.obs["sample"] = np.where(is_query(adata), adata.obs_names, adata.obs["sample"])
     adata.obs["cell_type"] = adata.obs_names
     assert "times cell types is 1,840,000" in text(prepare(adata, **JOINT), "too-large")
-    monkeypatch.setattr(pair, "MAX_QUERY_SAMPLES", 799)
+    monkeypatch.setattr(validation, "MAX_QUERY_SAMPLES", 799)
     assert "query samples is 800" in text(prepare(adata, **JOINT), "too-large")
 
 

@@ -1,0 +1,161 @@
+"""What a file's columns and embeddings probably mean, by the names that well-known atlases and tools use."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from mapqc_gate.inputs import embedding
+from mapqc_gate.inputs.labels import labels_in_use, meaning
+from mapqc_gate.inputs.sources import GivenFlags
+from mapqc_gate.io.cells import CellData
+from mapqc_gate.models.findings import InvalidInput
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    signs: tuple[str, ...]
+    """Patterns that must each match a column or an embedding for the preset to apply."""
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each key, its names; the first that the file has is taken."""
+
+
+PRESETS = (
+    Preset("scArches onto the HLCA", ("X_scarches_emb",), {"embedding": ("X_scarches_emb",)}),
+    Preset("scArches onto the HLCA", ("ref_or_query", r"ann_level_\d.*"), {"embedding": ("X",)}),
+    Preset("scvi-hub", ("scanvi_latent_qzm",), {"embedding": ("scanvi_latent_qzm",)}),
+    Preset("ArchMap", ("latent_rep",), {"embedding": ("latent_rep",)}),
+    Preset("symphonypy", ("X_pca_harmony",), {"embedding": ("X_pca_harmony",)}),
+    Preset("HNOCA-tools", ("X_latent",), {"embedding": ("X_latent",)}),
+    Preset("scAtlasTb", ("X_emb",), {"embedding": ("X_emb",)}),
+    Preset("Symphony", ("harmony",), {"embedding": ("harmony",)}),
+    Preset(
+        "the HLCA",
+        (r"lung_condition|ann_level_\d.*",),
+        {
+            "sample": ("sample",),
+            "donor": ("donor_id", "subject_ID"),
+            "dataset": ("study", "dataset"),
+            "condition": ("lung_condition",),
+        },
+    ),
+    Preset(
+        "HCA Tier 1",
+        ("sample_id", "disease_ontology_term_id"),
+        {
+            "sample": ("sample_id",),
+            "donor": ("donor_id",),
+            "dataset": ("dataset_id",),
+            "condition": ("disease_ontology_term_id",),
+            "cell_type": ("author_cell_type",),
+        },
+    ),
+    Preset(
+        "CELLxGENE",
+        ("disease_ontology_term_id", "cell_type_ontology_term_id"),
+        {
+            "donor": ("donor_id",),
+            "dataset": ("dataset_id",),
+            "condition": ("disease", "disease_ontology_term_id"),
+            "cell_type": ("cell_type", "cell_type_ontology_term_id"),
+        },
+    ),
+)
+
+USUAL_NAMES = {
+    "sample": r"(sample|library)([ _.]?(id|name))?",
+    "dataset": r"(dataset|study)([ _.]?(id|name))?",
+    "condition": r"(.*[ _.])?(condition|disease|diagnosis)([ _.](status|state|ontology_term_id))?",
+    "donor": r"(donor|subject|patient|individual)([ _.]?id)?",
+    "cell_type": (
+        r"(.*[ _.])?cell[ _.]?type([ _.](pred|ontology_term_id|l\d))?"
+        r"|ann_(finest_)?level(_\d)?(_transferred_label|_pred)?"
+    ),
+}
+"""Without a preset, a column is taken if it is the only one that matches."""
+POSSIBLE_NAMES = {
+    "sample": r"orig\.ident|batch|donor_id",
+    "dataset": r"batch|project|source",
+    "condition": r"status|group|treatment|genotype",
+}
+"""Offered where no usual name matches, and never taken."""
+ROLE_NAMES = r"role|type|r_or_q|.*(ref|query).*"
+QUERY_LABELS = ("query", "q")
+REFERENCE_LABELS = ("reference", "ref", "r", "atlas")
+CONTROL_LABELS = ("healthy", "healthy (tumor adjacent)", "normal", "control", "ctrl", "pato:0000461")
+UNCORRECTED = ("X_pca", "X_pca_reference", "PC", "pca")
+"""These are often from before the mapping, so they too are offered and never taken."""
+
+
+@dataclass(frozen=True)
+class Guess:
+    chosen: tuple[str, ...]
+    """One value, or none; for `control`, any number."""
+    candidates: tuple[str, ...]
+    presets: tuple[str, ...] = ()
+    """Those that the choice comes from."""
+
+
+def guess_keys(data: CellData, given: GivenFlags) -> dict[str, Guess]:
+    """By manifest key, less any `columns.`. What is `given` is taken as it is."""
+    embeddings = embedding.candidates(data)
+    names = [*data.columns, *embeddings]
+    active = [preset for preset in PRESETS if all(_matching(sign, names) for sign in preset.signs)]
+    guesses = {"embedding": _embedding(embeddings, active)}
+    for key, pattern in USUAL_NAMES.items():
+        guesses[key] = _column(key, _matching(pattern, data.columns), data.columns, active)
+    guesses["role"] = _only([name for name in _matching(ROLE_NAMES, data.columns) if _is_role(data, name)])
+    guesses |= {key: Guess(value if isinstance(value, tuple) else (str(value),), ()) for key, value in given.items()}
+
+    roles, conditions = (_labels(data, guesses[key].chosen) for key in ("role", "condition"))
+    guesses.setdefault("query_label", Guess(_among(roles, QUERY_LABELS)[:1], roles))
+    guesses.setdefault("control", Guess(_among(conditions, CONTROL_LABELS), conditions))
+    return guesses
+
+
+def _embedding(candidates: list[str], active: list[Preset]) -> Guess:
+    known = _offers("embedding", candidates, active)
+    if len(set(known.values())) == 1:
+        return Guess((next(iter(known.values())),), tuple(candidates), tuple(known))
+    if set(candidates) <= set(UNCORRECTED):
+        return Guess((), tuple(candidates))
+    return _only(candidates)
+
+
+def _column(key: str, usual: list[str], columns: Sequence[str], active: list[Preset]) -> Guess:
+    if offers := _offers(key, columns, active):
+        preset, name = next(iter(offers.items()))
+        return Guess((name,), tuple(usual), (preset,))
+    if usual or key not in POSSIBLE_NAMES:
+        return _only(usual)
+    return Guess((), tuple(_matching(POSSIBLE_NAMES[key], columns)))
+
+
+def _offers(key: str, present: Sequence[str], active: list[Preset]) -> dict[str, str]:
+    offers = ((preset.name, [name for name in preset.names.get(key, ()) if name in present]) for preset in active)
+    return {preset: names[0] for preset, names in offers if names}
+
+
+def _only(candidates: list[str]) -> Guess:
+    return Guess(tuple(candidates) if len(candidates) == 1 else (), tuple(candidates))
+
+
+def _matching(pattern: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, name[:200], re.IGNORECASE)]
+
+
+def _labels(data: CellData, columns: Sequence[str]) -> tuple[str, ...]:
+    with suppress(InvalidInput):
+        if columns and (labels := data.labels(columns[0])) is not None:
+            return tuple({meaning(name): name for name in labels_in_use(labels)}.values())
+    return ()
+
+
+def _among(labels: Iterable[str], known: Sequence[str]) -> tuple[str, ...]:
+    return tuple(label for label in labels if meaning(label) in known)
+
+
+def _is_role(data: CellData, column: str) -> bool:
+    labels = _labels(data, [column])
+    return bool(_among(labels, REFERENCE_LABELS) or (_among(labels, QUERY_LABELS) and len(labels) > 1))
