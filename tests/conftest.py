@@ -39,6 +39,8 @@ def need_fixture():
 def pytest_itemcollected(item):
     if "formats_dir" in getattr(item, "fixturenames", ()):
         item.add_marker("formats")
+    if "real_dir" in getattr(item, "fixturenames", ()):
+        item.add_marker("real")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -74,6 +76,13 @@ def lung(lung_path):
 def formats_dir():
     folder = os.environ.get("MAPQC_GATE_FORMATS")
     need(folder and Path(folder).is_dir(), "MAPQC_GATE_FORMATS names no folder of files from older anndata and R tools")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_dir():
+    folder = os.environ.get("MAPQC_GATE_REAL")
+    need(folder and Path(folder).is_dir(), "MAPQC_GATE_REAL names no folder of real mappings and donors")
     return Path(folder)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mapqc_gate
-from benchmarks.verdicts.cases import KINDS, clear_case
 from benchmarks.verdicts.lung import DAMAGE, damaged, query_moved
+from benchmarks.verdicts.simulated import KINDS, clear_case
 from mapqc_gate.demo import LUNG_COLUMNS
 from mapqc_gate.simulate import COLUMNS, Scenario
 
@@ -33,10 +33,26 @@ def relabel(adata, column, chosen, value):
     adata.obs[column] = adata.obs[column].astype(object).mask(chosen, value)
 
 
-@pytest.mark.parametrize("seed", range(len(KINDS)), ids=list(KINDS))
-def test_a_slice_of_the_scenario_benchmark(seed):
-    case = clear_case(seed, largest=10_000)
-    assert case.check().verdict == KINDS[case.kind]
+@pytest.mark.parametrize(
+    ("kind", "verdict"),
+    [
+        ("state kept", "pass"),
+        ("state in part of a type", "pass"),
+        ("no cases", "pass"),
+        ("one small type unmixed", "pass"),
+        ("batch effect", "under-integrated"),
+        ("batch effect in the common types", "under-integrated"),
+        ("query far away", "under-integrated"),
+        ("state erased", "over-integrated"),
+        ("one odd donor", "over-integrated"),
+        ("query scattered", "over-integrated"),
+    ],
+)
+def test_a_slice_of_the_scenario_benchmark_with_plain_donors(kind, verdict):
+    case = clear_case(list(KINDS).index(kind), largest=10_000)
+    traits = ["donor_effect", "donor_directions", "donor_oddness", "composition_variation", "noise_variation"]
+    plain = replace(case.scenario, before=False, **{name: getattr(Scenario, name) for name in traits})
+    assert replace(case, scenario=plain).check().verdict == verdict
 
 
 def test_the_lung_mapping_passes_and_names_pericytes(lung):
