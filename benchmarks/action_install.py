@@ -18,7 +18,7 @@ from fake_github import FakeGitHub
 from fake_hosting import Hosting
 from fake_runner import Runner
 
-from mapqc_gate.github.scaffold import write_repository
+from mapqc_gate.demo import write_repository
 
 
 class TimedRunner(Runner):

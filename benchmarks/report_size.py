@@ -51,13 +51,16 @@ def simulated(cells: int) -> Result:
 def seconds(step: str, folder: Path) -> float:
     result = Result.load(folder)
     start = time.perf_counter()
-    from mapqc_gate.redrawing import redraw
+    from mapqc_gate.report.drawing import Drawing
+    from mapqc_gate.report.folder import write_files
 
     with TemporaryDirectory() as out:
         if step == "save":
             result.save(out)
         else:
-            redraw(result, Path(out), pdf=step == "pdf")
+            drawing = Drawing()
+            drawing.add_result(result.record, result.tables, result.branding, pdf=step == "pdf")
+            write_files(Path(out), drawing.files)
         return time.perf_counter() - start
 
 

@@ -104,13 +104,13 @@ class Result(Record):
         Raises `FileExistsError` if a file that is not ours is in the way, unless `overwrite` is set. Raises
         `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
         """
-        from mapqc_gate.outputs import require_apart
+        from mapqc_gate.io.ownership import require_apart
         from mapqc_gate.report import folder as files
         from mapqc_gate.report.drawing import Drawing
 
         if folder == "":
             raise ValueError("`folder` is empty. For the working folder, give '.'.")
-        require_apart([Path(folder)], self._inputs)
+        require_apart([Path(folder)], files.PROOFS, self._inputs)
         drawing = Drawing()
         drawing.add_result(self.record, self._tables, self._branding, pdf=pdf)
         files.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
@@ -130,7 +130,7 @@ class Result(Record):
 
 def protect_inputs(result: Result, inputs: Iterable[object], policy: object) -> Result:
     """Tell a result which files it came from, so that saving it never replaces one. Data in memory is passed over."""
-    from mapqc_gate.outputs import files_read
+    from mapqc_gate.io.ownership import files_read
 
     paths = [Path(data) for data in inputs if isinstance(data, str | PathLike)]
     read = files_read(paths, Path(policy) if isinstance(policy, str | PathLike) else None)
@@ -147,7 +147,7 @@ def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Locatio
     named = list(results.items()) if isinstance(results, Mapping) else [(result.name, result) for result in results]
     entries = [comparison.Entry(name, result.record, Path(name)) for name, result in named]
     drawing = Drawing()
-    page = drawing.html("compare.html", comparison.context(entries, named[0][1].branding if named else Branding()))
+    page = drawing.ranking(entries, named[0][1].branding if named else Branding())
     summary = markdown.render([entry.record for entry in entries])
     files.write_index(Path(folder), page, summary, [name for name, _ in named], overwrite=overwrite)
     drawing.raise_problems()

@@ -1,32 +1,39 @@
 """The `mapqc-gate` command.
 
-Each command is a module here with `add_arguments(parser)` and `run(args) -> int`. Only the one asked for is imported.
+`arguments` declares every flag, and imports nothing heavy. The module that runs a command is imported after parsing.
 """
 
-import os
 import sys
-import traceback
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
+from typing import NamedTuple
 
 from mapqc_gate import __version__
-from mapqc_gate.cli.options import UsageError
+from mapqc_gate.cli import arguments
+from mapqc_gate.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, UsageError, say, say_failed
+
+
+class Command(NamedTuple):
+    module: str
+    """The module of this package that has a function of the command's name."""
+    add_arguments: Callable[[ArgumentParser], None]
+    summary: str
+
 
 COMMANDS = {
-    "check": "give a mapping its verdict, with a report",
-    "demo": "judge three simulated mappings, or a real one",
-    "validate": "find every problem in the input, without scoring",
-    "init": "write a manifest for a data file",
-    "pack": "keep only what the gate reads, in a small file",
-    "calibrate": "write a policy with limits that suit a reference",
-    "compare": "set the results of several mappings side by side",
-    "report": "draw the reports again from a result folder",
-    "explain": "add the genes behind distant cells, and second opinions",
+    "check": Command("checking", arguments.check, "give a mapping its verdict, with a report"),
+    "demo": Command("checking", arguments.demo, "judge three simulated mappings, or a real one"),
+    "validate": Command("checking", arguments.validate, "find every problem in the input, without scoring"),
+    "init": Command("preparing", arguments.init, "write a manifest for a data file"),
+    "pack": Command("preparing", arguments.pack, "keep only what the gate reads, in a small file"),
+    "calibrate": Command("preparing", arguments.calibrate, "write a policy with limits that suit a reference"),
+    "compare": Command("results", arguments.compare, "set the results of several mappings side by side"),
+    "report": Command("results", arguments.report, "draw the reports again from a result folder"),
+    "explain": Command("checking", arguments.explain, "add the genes behind distant cells, and second opinions"),
 }
-WRONG_USAGE, CRASHED, INTERRUPTED = 2, 4, 130
 _EXIT_CODES = """\
 exit codes:
   0  pass
@@ -51,8 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except BaseException as error:  # libraries raise SystemExit(1) on a closed pipe, among others
         with suppress(OSError):
-            _describe(error)
-        return CRASHED
+            say_failed(error)
+        return FAILED
 
 
 def _run(argv: Sequence[str]) -> int:
@@ -62,8 +69,10 @@ def _run(argv: Sequence[str]) -> int:
         return WRONG_USAGE if stop.code else 0
     from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
 
+    module = import_module(f"{__name__}.{COMMANDS[args.command].module}")
+    run: Callable[[Namespace], int] = getattr(module, args.command)
     try:
-        return int(args.run(args))
+        return run(args)
     except NotOurs as error:
         raise UsageError(error.advice("--force")) from error
     except WouldOverwrite as error:
@@ -79,32 +88,11 @@ def _parse(argv: Sequence[str]) -> Namespace:
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"mapqc-gate {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
-        if name in argv[:1]:
-            module = import_module(f"{__name__}.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
+    for name, command in COMMANDS.items():
+        description = f"{command.summary.capitalize()}."
+        subparser = subparsers.add_parser(name, help=command.summary, description=description, allow_abbrev=False)
+        command.add_arguments(subparser)
     if not argv:
         parser.exit(WRONG_USAGE, parser.format_help())
     return parser.parse_args(argv)
-
-
-def _describe(error: BaseException) -> None:
-    if os.environ.get("MAPQC_GATE_DEBUG"):
-        traceback.print_exception(error)
-    say("failed", f"{type(error).__name__}: {error}"[:500])
-    print("This is not a verdict on the data. Set MAPQC_GATE_DEBUG=1 to see where it happened.", file=sys.stderr)
-
-
-def say(kind: str, message: object) -> None:
-    """One line on standard error. The message may hold users' text."""
-    try:
-        from mapqc_gate.report.text import plain
-    except ImportError:  # a broken install must still end with its own exit code
-        line = ascii(str(message))
-    else:
-        line = plain(message)
-    with suppress(OSError):
-        print(f"mapqc-gate: {kind}: {line}", file=sys.stderr)

@@ -5,8 +5,7 @@ import traceback
 from importlib import import_module
 
 from mapqc_gate.github import FAILED, ActionError, runner
-from mapqc_gate.github.context import Context
-from mapqc_gate.github.runner import Annotation
+from mapqc_gate.github.runner import Annotation, Context
 from mapqc_gate.report import markdown, text
 
 

@@ -1,81 +1,147 @@
 """The step that gives the verdicts: judge or read them, show them, publish them, and pass or fail."""
 
 import json
+import traceback
 from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from mapqc_gate.github import FAILED, inputs, presenting, runner
+from mapqc_gate.batch import Batch, Destination, as_key, name_jobs
+from mapqc_gate.github import FAILED, ActionError, publishing, runner
 from mapqc_gate.github.client import Client, Forbidden
-from mapqc_gate.github.context import Context
-from mapqc_gate.github.judging import judge_all
-from mapqc_gate.github.outcomes import Outcome, read_outcomes
 from mapqc_gate.github.plan import Plan
-from mapqc_gate.github.publishing import Publisher
-from mapqc_gate.github.runner import Annotation
+from mapqc_gate.github.publishing import Publisher, Standing
+from mapqc_gate.github.runner import Annotation, Context
 from mapqc_gate.models.checks import Verdict
-from mapqc_gate.report import markdown
+from mapqc_gate.models.result import Record
+from mapqc_gate.report import FolderError, markdown, terminal, text
+from mapqc_gate.report.folder import RECORD, read_record
 
+FAILURE_FILE = "failure.txt"
+"""Lies in a submission's folder in place of a result when the tool failed on it."""
+MOST_RESULTS = 900
+MOST_BYTES = 200_000_000
 _POLICY_CHANGED = "This changes the policy. Submissions are judged by the base commit's until it is merged."
 _INCOMPLETE = "The run that checked the submissions did not succeed, so results may be missing. See its log."
 
 
+class Verdicts(NamedTuple):
+    """What judging the submissions, or reading another run's results, came to."""
+
+    standings: list[Standing]
+    notes: list[Annotation]
+    """About the run as a whole."""
+    exit_code: int
+    """The lowest that the step may end with, whatever the verdicts."""
+
+
 def run(context: Context) -> int:
-    checking = inputs.matching("mode", "check|publish", "check or publish") == "check"
-    name = inputs.matching("name", r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "up to 40 letters, digits, - and _")
-    fail_on, pdf, publish = inputs.fail_on(), inputs.boolean("pdf"), inputs.boolean("publish")
-    client = Client(context.api_url, context.repository, inputs.token())
-    publisher = Publisher(client, context, name, inputs.text("comment-author"), whole=inputs.part() == (1, 1))
+    mode = runner.matching_input("mode", "check|publish", "check or publish")
+    name = runner.matching_input("name", r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "up to 40 letters, digits, - and _")
+    fail_on, pdf, publish = runner.fail_on_input(), runner.boolean_input("pdf"), runner.boolean_input("publish")
+    client = Client(context.api_url, context.repository, runner.token_input())
+    author = runner.text_input("comment-author")
+    publisher = Publisher(client, context, name, author, whole=runner.part_input() == (1, 1))
 
-    outcomes, notes, code = _check(context, pdf) if checking else _read(context, fail_on)
+    standings, notes, code = _check(context, pdf) if mode == "check" else _read(context, fail_on)
     remarks = [f"**{note.title}:** {markdown.escape(note.message)}" for note in notes]
-    for annotation in presenting.annotations(outcomes, notes):
+    for annotation in publishing.annotations(standings, notes):
         runner.annotate(annotation)
-    runner.write_summary(presenting.page(context, outcomes, remarks, runner.SUMMARY_BYTES))
-    _set_outputs(context, outcomes, code)
+    runner.write_summary(publishing.page(context, standings, remarks, runner.SUMMARY_BYTES))
+    _set_outputs(context, standings, code)
     if publish:
-        code = max(code, _publish(publisher, outcomes, remarks))
-    return max(code, _exit_code(outcomes, fail_on))
+        code = max(code, _publish(publisher, standings, remarks))
+    return max(code, _exit_code(standings, fail_on))
 
 
-def _exit_code(outcomes: Sequence[Outcome], fail_on: Collection[Verdict]) -> int:
-    failing = (outcome for outcome in outcomes if not outcome.record or outcome.record.verdict in fail_on)
-    return max((outcome.exit_code for outcome in failing), default=0)
+def _exit_code(standings: Sequence[Standing], fail_on: Collection[Verdict]) -> int:
+    failing = [standing for standing in standings if not standing.record or standing.record.verdict in fail_on]
+    return max((standing.exit_code for standing in failing), default=0)
 
 
-def _check(context: Context, pdf: bool) -> tuple[list[Outcome], list[Annotation], int]:
-    """The outcomes, notes on the whole run, and the exit code that it has whatever the verdicts."""
+def _check(context: Context, pdf: bool) -> Verdicts:
     plan, notes, code = Plan.load(context), [], 0
     with runner.commands_stopped():
-        outcomes, problem = judge_all(context, plan, pdf)
+        standings, report_error = _judge(context, plan, pdf)
     if plan.policy_problem:
         notes.append(Annotation("error", plan.policy_problem, "The proposed policy cannot be used", plan.policy))
         code = Verdict.INVALID.exit_code
-    elif plan.policy_changed and outcomes:
+    elif plan.policy_changed and standings:
         notes.append(Annotation("warning", _POLICY_CHANGED, "Policy", plan.policy))
-    if problem:
-        notes.append(Annotation("error", problem, "A report is missing"))
+    if report_error:
+        notes.append(Annotation("error", str(report_error), "A report is missing"))
         code = FAILED
-    return outcomes, notes, code
+    return Verdicts(standings, notes, code)
 
 
-def _read(context: Context, fail_on: Collection[Verdict]) -> tuple[list[Outcome], list[Annotation], int]:
-    conclusion = inputs.matching("conclusion", "[a-z_]+", "the result of the job that checked, such as success")
-    outcomes = read_outcomes(context.results)
-    if conclusion == "success" or _exit_code(outcomes, fail_on or list(Verdict)):  # a rejection explains a failure
-        return outcomes, [], 0
-    return outcomes, [Annotation("error", _INCOMPLETE, "Incomplete")], FAILED
+def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exception | None]:
+    """Also returns what kept a report from being drawn."""
+    workspace = context.workspace
+    jobs = name_jobs({str(workspace / path): obstacle for path, obstacle in plan.found.items()}, root=workspace)
+    selected = {str(workspace / path): path for path in plan.selected}
+    batch, destination = Batch(policy=plan.base_policy(context), root=workspace), Destination(context.results, pdf=pdf)
+    context.results.mkdir()
+    standings, results, report_error = [], {}, None
+    for outcome in batch.run([job for job in jobs if job.data in selected], destination):
+        job = outcome.job
+        print(f"\nSubmission {text.plain(selected[job.data])}", flush=True)
+        if outcome.result:
+            terminal.show(outcome.result)
+            results[job.key] = outcome.result
+            report_error = outcome.error or report_error
+        else:
+            traceback.print_exception(outcome.error)
+            destination.folder_of(job).mkdir(exist_ok=True)
+            (destination.folder_of(job) / FAILURE_FILE).write_text(f"{publishing.NO_VERDICT}\n")
+        standings.append(Standing(job.key, outcome.result, selected[job.data]))
+    if not standings:
+        print(publishing.NOTHING)
+    if len(results) > 1:
+        report_error = destination.save_index(results) or report_error
+    return standings, report_error
 
 
-def _set_outputs(context: Context, outcomes: Sequence[Outcome], code: int) -> None:
-    worst = max(outcomes, key=lambda outcome: outcome.exit_code, default=None)
+def _read(context: Context, fail_on: Collection[Verdict]) -> Verdicts:
+    expected = "the result of the job that checked, such as success"
+    conclusion = runner.matching_input("conclusion", "[a-z_]+", expected)
+    standings = _uploaded(context.results)
+    rejection_explains_failure = _exit_code(standings, fail_on or list(Verdict)) > 0
+    if conclusion == "success" or rejection_explains_failure:
+        return Verdicts(standings, [], 0)
+    return Verdicts(standings, [Annotation("error", _INCOMPLETE, "Incomplete")], FAILED)
+
+
+def _uploaded(folder: Path) -> list[Standing]:
+    """The files may come from a fork, so they supply only names and records, never a commit, a number or a link."""
+    files = sorted([*folder.rglob(RECORD), *folder.rglob(FAILURE_FILE)])
+    if len(files) > MOST_RESULTS or sum(file.lstat().st_size for file in files) > MOST_BYTES:
+        raise ActionError(f"The artifacts hold more than {MOST_RESULTS} results or {MOST_BYTES // 10**6} MB of them.")
+    standings = [Standing(as_key(file.parent.name), _record(file)) for file in files]
+    # Two results under one name would share a status, so the worse one stands.
+    worst = {
+        standing.key.casefold(): standing for standing in sorted(standings, key=lambda standing: standing.exit_code)
+    }
+    return sorted(worst.values(), key=lambda standing: standing.key)
+
+
+def _record(file: Path) -> Record | None:
+    try:
+        return read_record(file.parent) if file.name == RECORD and not file.is_symlink() else None
+    except FolderError:
+        return None
+
+
+def _set_outputs(context: Context, standings: Sequence[Standing], code: int) -> None:
+    worst = max(standings, key=lambda standing: standing.exit_code, default=None)
     verdict = worst.verdict if worst else "none"
     if code > (worst.exit_code if worst else 0):
         verdict = "error" if code == FAILED else Verdict.INVALID
-    verdicts = json.dumps({outcome.key: outcome.verdict for outcome in outcomes})
+    verdicts = json.dumps({standing.key: standing.verdict for standing in standings})
     runner.set_outputs({"verdict": verdict, "verdicts": verdicts, "result-path": str(context.results)})
 
 
-def _publish(publisher: Publisher, outcomes: Sequence[Outcome], remarks: Sequence[str]) -> int:
-    errors = publisher.publish(outcomes, remarks)
+def _publish(publisher: Publisher, standings: Sequence[Standing], remarks: Sequence[str]) -> int:
+    errors = publisher.publish(standings, remarks)
     if not errors:
         return 0
     forbidden = all(isinstance(error, Forbidden) for error in errors)
@@ -85,5 +151,5 @@ def _publish(publisher: Publisher, outcomes: Sequence[Outcome], remarks: Sequenc
         return 0
     fix = "Give the job `statuses: write` and `pull-requests: write`, or set `publish: false`."
     message = "\n".join([*map(str, errors), fix if forbidden else "Run the job again."])
-    runner.annotate(Annotation("error" if outcomes else "warning", message, "Could not publish"))
-    return FAILED if outcomes else 0  # with no submission, at most an old comment is left as it was
+    runner.annotate(Annotation("error" if standings else "warning", message, "Could not publish"))
+    return FAILED if standings else 0  # with no submission, at most an old comment is left as it was

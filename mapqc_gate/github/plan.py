@@ -1,28 +1,41 @@
-"""The step that finds which submissions need a verdict, and fetches the policy that judges them."""
+"""The step that finds which submissions need a verdict, and fetches the policy that judges them.
+
+That policy, and all that it points to, is copied from a commit that the pull request had no hand in.
+"""
 
 import json
+import posixpath
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
-from mapqc_gate.github import ActionError, inputs, runner
-from mapqc_gate.github.base_policy import export_named, export_policy, named_paths, policy_paths
-from mapqc_gate.github.commits import find_commits
-from mapqc_gate.github.context import Context
-from mapqc_gate.github.git import Repository
-from mapqc_gate.github.snapshot import Changes, Snapshot, is_outside
+from mapqc_gate import manifests
+from mapqc_gate.github import ActionError, runner
+from mapqc_gate.github.git import Changes, Repository, Snapshot, is_outside
+from mapqc_gate.github.runner import Context
 from mapqc_gate.io.documents import read_manifest, read_policy
 from mapqc_gate.io.download import cache_folder, is_address
-from mapqc_gate.manifests import is_manifest
+from mapqc_gate.manifests import Obstacle
 from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.models.policy import Policy
+
+
+class Commits(NamedTuple):
+    head: str
+    """What is checked out."""
+    base: str
+    """Where the policy comes from: a commit that the author of `head` could not change unreviewed."""
+    proposed: bool
+    """Whether `head` asks to be merged into `base`, so that only what it changes needs a verdict."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     """Paths start from the top of the repository."""
 
-    manifests: list[str]
+    found: dict[str, Obstacle | None]
+    """Every manifest, and all that may hide one."""
     selected: list[str]
     """Those that this job judges."""
     policy: str
@@ -38,30 +51,33 @@ class Plan:
 
     @classmethod
     def load(cls, context: Context) -> Self:
-        return cls(**json.loads((context.folder / "plan.json").read_text()))
+        stored = json.loads((context.folder / "plan.json").read_text())
+        stored["found"] = {path: Obstacle(word) if word else None for path, word in stored["found"].items()}
+        return cls(**stored)
 
 
 def run(context: Context) -> int:
-    path, scope, (part, parts) = inputs.path("policy"), inputs.path("submissions"), inputs.part()
-    repository = Repository(context.workspace, context.server_url, inputs.token())
-    commits = find_commits(context, repository)
+    path, scope, (part, parts) = runner.path_input("policy"), runner.path_input("submissions"), runner.part_input()
+    repository = Repository(context.workspace, context.server_url, runner.token_input())
+    commits = _find_commits(context, repository)
     head, base = Snapshot(repository, commits.head), Snapshot(repository, commits.base)
     if not head.under(scope) and not base.under(scope):
         raise ActionError(f"The input `submissions` is {scope}, but the repository has no such folder.")
 
     changes = Changes(base, head)
-    policy = export_policy(base, path, context.folder / "base")
-    governing = [path, *(policy_paths(policy, path) if policy else ())]
+    policy = _export_policy(base, path, context.folder / "base")
+    governing = [path, *(_policy_paths(policy, path) if policy else ())]
     policy_changed = any(changes.reach(base.sources(named)) for named in governing)
-    manifests = selected = sorted(filter(is_manifest, head.under(scope)))
+    found = _find(head, scope)
+    selected = list(found)
     if commits.proposed and not policy_changed:
-        selected = [manifest for manifest in manifests if _touched(head, manifest, changes)]
+        selected = [manifest for manifest in found if _touched(head, manifest, changes)]
     plan = Plan(
-        manifests=manifests,
+        found=found,
         selected=selected[part - 1 :: parts],
         policy=path,
         policy_changed=policy_changed,
-        policy_problem=_problem(head, path, context.folder / "proposed") if policy_changed else None,
+        policy_problem=_policy_problem(head, path, context.folder / "proposed") if policy_changed else None,
     )
     if selected and not plan.base_policy(context).is_file():
         raise ActionError(
@@ -71,13 +87,25 @@ def run(context: Context) -> int:
 
     outputs = {"count": str(len(plan.selected)), "part": str(part)}
     if policy and plan.selected:
-        export_named(base, policy, path, context.folder / "base", changes)
+        _export_named(base, policy, path, context.folder / "base", changes)
         if (reference := policy.reference) and is_address(reference.data):
             outputs |= {"reference-sha256": reference.sha256, "reference-path": str(cache_folder() / reference.sha256)}
     plan.save(context)
     runner.set_outputs(outputs)
-    print(f"Judging {len(plan.selected)} of {len(manifests)} submissions by the policy of commit {base.commit}.")
+    print(f"Judging {len(plan.selected)} of {len(found)} submissions by the policy of commit {base.commit}.")
     return 0
+
+
+def _find(head: Snapshot, scope: str) -> dict[str, Obstacle | None]:
+    """What the commit holds, whatever an earlier step has added to the checkout or left out of it."""
+    root = head.repository.root
+    found: dict[str, Obstacle | None] = {path: None for path in head.under(scope) if manifests.is_manifest(path)}
+    if (root / scope).is_dir():
+        for path, obstacle in manifests.find(root / scope, root=root).items():
+            name = path.relative_to(root).as_posix()
+            if head.tracks(name):
+                found[name] = obstacle
+    return dict(sorted(found.items()))
 
 
 def _touched(head: Snapshot, manifest: str, changes: Changes) -> bool:
@@ -85,17 +113,90 @@ def _touched(head: Snapshot, manifest: str, changes: Changes) -> bool:
         return True
     with suppress(InvalidInput):  # one that was unreadable already is no fault of this change
         submission = read_manifest(head.repository.root / manifest).submission
-        paths = named_paths(manifest, submission.data, submission.sample_sheet)
+        paths = _named_paths(manifest, submission.data, submission.sample_sheet)
         sources = {source for path in paths for source in head.sources(path)}
         # A path that leaves the repository may come back into it, at a file that changed.
         return changes.reach(sources) or any(map(is_outside, sources))
     return False
 
 
-def _problem(head: Snapshot, path: str, folder: Path) -> str | None:
+def _policy_problem(head: Snapshot, path: str, folder: Path) -> str | None:
     head.export(path, folder / path)
     try:
         read_policy(folder / path)
     except InvalidInput as error:
         return f"{error.findings[0].message} {error.findings[0].fix}"
     return None
+
+
+def _find_commits(context: Context, repository: Repository) -> Commits:
+    if context.event_name in ("pull_request_target", "workflow_run"):
+        raise ActionError(
+            f"Submissions are not checked on {context.event_name}, whose checkout is not the pull request. "
+            "Check them on pull_request, and use `mode: publish` on workflow_run."
+        )
+    try:
+        head = repository.commit("HEAD")
+    except ActionError as error:
+        raise ActionError(f"The workspace holds no checkout. Run actions/checkout first. ({error})") from None
+    pull = context.event.get("pull_request")
+    if head not in (context.sha, context.head_sha):
+        raise ActionError(
+            f"Commit {head} is checked out, but this run is for {context.sha}. Run actions/checkout without `ref`."
+        )
+    try:
+        return Commits(head, _base_commit(context, repository, head), bool(pull) or context.event_name == "merge_group")
+    except ActionError as error:
+        raise ActionError(
+            "Cannot fetch the base commit, whose policy judges the submissions. "
+            f"Give the job `contents: read`, or run it again. ({error})"
+        ) from None
+
+
+def _base_commit(context: Context, repository: Repository, head: str) -> str:
+    event = context.event
+    if pull := event.get("pull_request"):
+        parents = repository.parents(head)
+        # GitHub's test merge may rest on a later commit of the base branch than the event names.
+        is_test_merge = parents[1:] == [pull["head"]["sha"]]
+        return repository.obtain(parents[0] if is_test_merge else pull["base"]["sha"])
+    if context.event_name == "merge_group":
+        return repository.obtain(event["merge_group"]["base_sha"])
+    if context.event_name == "schedule":  # always on the default branch
+        return head
+    # A branch that judged itself could put a green status on the head of its own pull request.
+    default = f"refs/heads/{event['repository']['default_branch']}"
+    return head if context.ref == default else repository.fetch(default)
+
+
+def _named_paths(document: str, *written: str | None) -> list[str]:
+    """What a policy or a manifest names, as paths from the top of the repository."""
+    folder = posixpath.dirname(document)
+    return [posixpath.join(folder, path.replace("\\", "/")) for path in written if path and not is_address(path)]
+
+
+def _export_policy(base: Snapshot, path: str, folder: Path) -> Policy | None:
+    """None if the commit has no policy that can be read."""
+    base.export(path, folder / path)
+    with suppress(InvalidInput):
+        return read_policy(folder / path)
+    return None
+
+
+def _policy_paths(policy: Policy, path: str) -> list[str]:
+    reference = (policy.reference.sample_sheet, policy.reference.data) if policy.reference else ()
+    return _named_paths(path, policy.consortium.logo, policy.consortium.templates, *reference)
+
+
+def _export_named(base: Snapshot, policy: Policy, path: str, folder: Path, changes: Changes) -> None:
+    """The reference alone may come from the checkout, where Git LFS or an earlier step put it: a checksum pins it."""
+    reference = _named_paths(path, policy.reference.data) if policy.reference else []
+    for named in _policy_paths(policy, path):
+        place = posixpath.normpath(named)
+        if is_outside(place) or (folder / place).is_file():
+            continue
+        if named in reference and not changes.reach(base.sources(named)):
+            (folder / place).parent.mkdir(parents=True, exist_ok=True)
+            (folder / place).symlink_to(base.repository.root / place)
+        else:
+            base.export(named, folder / place)

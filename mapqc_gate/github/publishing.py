@@ -1,18 +1,99 @@
-"""Commit statuses, and the one comment on a pull request."""
+"""Telling GitHub the verdicts: annotations, the job summary, commit statuses and the one comment on a pull request."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from time import sleep
+from typing import NamedTuple
 
-from mapqc_gate.github import presenting
+from mapqc_gate.github import FAILED
 from mapqc_gate.github.client import RETRIES, ApiError, Client, Unavailable
-from mapqc_gate.github.context import Context
-from mapqc_gate.github.outcomes import Outcome
+from mapqc_gate.github.runner import ANNOTATIONS_A_LEVEL, Annotation, Context, Level
+from mapqc_gate.models.checks import Status
+from mapqc_gate.models.findings import Severity
+from mapqc_gate.models.result import Record
 from mapqc_gate.report import markdown, text
 
+NO_VERDICT = "mapqc-gate failed, so there is no verdict. See the log of the run."
+NOTHING = "No submission needs a verdict."
+_LEVELS: dict[Status, Level] = {
+    Status.FAILED: "error",
+    Status.INCONCLUSIVE: "error",
+    Status.WAIVED: "warning",
+    Status.ADVISORY: "warning",
+}
 DESCRIPTION_LENGTH = 140
+_BEYOND_BASIC_PLANE = re.compile("[\U00010000-\U0010ffff]")  # such as emoji, which GitHub refuses in a status
+
+
+class Standing(NamedTuple):
+    """Where one submission stands, whether it was judged here or read from another run's upload."""
+
+    key: str
+    """Names the submission's result folder and its status."""
+    record: Record | None
+    """None if the tool failed."""
+    manifest: str | None = None
+
+    @property
+    def verdict(self) -> str:
+        return self.record.verdict if self.record else "error"
+
+    @property
+    def exit_code(self) -> int:
+        return self.record.verdict.exit_code if self.record else FAILED
+
+
+def page(context: Context, standings: Sequence[Standing], notes: Sequence[str], limit: int) -> str:
+    """The comment or the job summary, in at most `limit` bytes. `notes` are Markdown."""
+    blocks = list(notes)
+    if failed := [standing.key for standing in standings if not standing.record]:
+        blocks.append(f"**Not judged:** {markdown.escape(', '.join(failed))}. {NO_VERDICT}")
+    if not blocks and not standings:
+        blocks.append(NOTHING)
+    head = "".join(f"{block}\n\n" for block in blocks)
+    foot = f"\nCommit {context.head_sha}. [The run{' and its reports' if standings else ''}]({context.run_url})\n"
+    records = [standing.record for standing in standings if standing.record]
+    body = markdown.render(records, limit - len((head + foot).encode())) if records else ""
+    return head + body + foot
+
+
+def _description(standing: Standing) -> str:
+    return f"{text.verdict(standing.record)}: {standing.record.summary}" if standing.record else NO_VERDICT
+
+
+def annotations(standings: Sequence[Standing], first: Sequence[Annotation]) -> list[Annotation]:
+    """As many as GitHub shows, with one for each submission before a second for any."""
+    in_turn = list(first)
+    for turn in zip_longest(*map(_annotations, standings)):
+        in_turn += [note for note in turn if note]
+    errors = [note for note in in_turn if note.level == "error"]
+    warnings = [note for note in in_turn if note.level == "warning"]
+    room = ANNOTATIONS_A_LEVEL - 1  # one of each level is left free, to report a failure to publish
+    return errors[:room] + warnings[:room]
+
+
+def _annotations(standing: Standing) -> Iterator[Annotation]:
+    def note(level: Level, title: str, sentences: Sequence[str | None], line: int | None = None) -> Annotation:
+        message = "\n".join(text.plain(sentence) for sentence in sentences if sentence)
+        return Annotation(level, message, title, standing.manifest, line or 1)
+
+    if not standing.manifest:
+        return
+    if not standing.record:
+        yield note("error", standing.key, [NO_VERDICT])
+        return
+    for check in standing.record.checks:
+        if check.status in _LEVELS and not check.name.on_input:
+            title = f"{standing.key}: {check.name.label}, {check.status}"
+            yield note(_LEVELS[check.status], title, [check.message, check.waiver or check.fix])
+    for finding in text.by_severity(standing.record.findings):
+        if finding.severity is not Severity.INFO:
+            title = f"{standing.key}: {finding.code}"
+            level: Level = "error" if finding.severity is Severity.ERROR else "warning"
+            yield note(level, title, [finding.message, finding.fix], finding.line)
 
 
 @dataclass(frozen=True)
@@ -24,31 +105,31 @@ class Publisher:
     whole: bool
     """False in one job of a matrix, whose comment would take the place of the others' verdicts."""
 
-    def publish(self, outcomes: Sequence[Outcome], notes: Sequence[str]) -> list[ApiError]:
+    def publish(self, standings: Sequence[Standing], notes: Sequence[str]) -> list[ApiError]:
         """What went wrong. Statuses and comments need different permissions, so each is tried."""
         errors = []
-        for send in (partial(self._statuses, outcomes), partial(self._comment, outcomes, notes)):
+        for send in (partial(self._statuses, standings), partial(self._comment, standings, notes)):
             try:
                 send()
             except ApiError as error:
                 errors.append(error)
         return errors
 
-    def _statuses(self, outcomes: Sequence[Outcome]) -> None:
+    def _statuses(self, standings: Sequence[Standing]) -> None:
         # Passes go last, so that a failure part-way cannot leave a commit that shows only green.
-        for outcome in sorted(outcomes, key=lambda outcome: outcome.exit_code, reverse=True):
-            description = re.sub("[\U00010000-\U0010ffff]", "?", presenting.description(outcome))  # GitHub refuses them
+        for standing in sorted(standings, key=lambda standing: standing.exit_code, reverse=True):
+            description = _BEYOND_BASIC_PLANE.sub("?", _description(standing))
             status = {
-                "state": {"pass": "success", "error": "error"}.get(outcome.verdict, "failure"),
-                "context": f"{self.name}/{outcome.key}",
+                "state": {"pass": "success", "error": "error"}.get(standing.verdict, "failure"),
+                "context": f"{self.name}/{standing.key}",
                 "description": text.plain(description, DESCRIPTION_LENGTH),
                 "target_url": self.context.run_url,
             }
             self.client.write("POST", f"statuses/{self.context.head_sha}", status)
 
-    def _comment(self, outcomes: Sequence[Outcome], notes: Sequence[str]) -> None:
+    def _comment(self, standings: Sequence[Standing], notes: Sequence[str]) -> None:
         marker = f"<!-- mapqc-gate: {self.name} -->"
-        body = {"body": f"{marker}\n{presenting.page(self.context, outcomes, notes, markdown.COMMENT_LIMIT)}"}
+        body = {"body": f"{marker}\n{page(self.context, standings, notes, markdown.COMMENT_LIMIT)}"}
         if not self.whole or not (number := self._pull_request()):
             return
         for attempt in range(RETRIES + 1):
@@ -56,7 +137,7 @@ class Publisher:
                 self.client.write("PATCH", f"issues/comments/{existing}", body)
                 return
             try:
-                if outcomes or notes:
+                if standings or notes:
                     self.client.write("POST", f"issues/{number}/comments", body, repeatable=False)
                 return
             except Unavailable:  # the comment may exist all the same, so look again

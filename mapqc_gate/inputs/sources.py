@@ -108,7 +108,7 @@ def resolve(
         rules = replace(rules, policy=_with_seed(rules.policy, seed))
 
     manifest, query = None, None
-    if isinstance(place, Path) and is_manifest(place):
+    if isinstance(place, Path) and is_yaml_file(place):
         repository = root or repository_of(place, rules.folder)
         manifest = _read_manifest(place, repository, findings)
         if manifest.submission is not None:
@@ -182,7 +182,7 @@ def as_place(data: object, keyword: str) -> Place:
     return data
 
 
-def is_manifest(place: object) -> bool:
+def is_yaml_file(place: object) -> bool:
     return isinstance(place, Path) and place.suffix.lower() in (".yaml", ".yml")
 
 

@@ -10,8 +10,9 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from mapqc_gate.io.files import POLICY_NAME, cause
+from mapqc_gate.io.files import cause
 from mapqc_gate.io.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
+from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Code, Finding, InvalidInput, encodable, listed, quoted, suggestion
 from mapqc_gate.models.manifest import Columns, Submission

@@ -3,10 +3,9 @@
 import hashlib
 import os
 import re
-import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path, PurePosixPath
@@ -165,29 +164,3 @@ def _open(url: str, hosts: Collection[str] | None, timeout: float) -> HTTPRespon
         else:
             raise ConnectionError(f"HTTP status {response.status}")
     raise ConnectionError("too many redirects")
-
-
-@contextmanager
-def progress_bar() -> Iterator[None]:
-    """Show the downloads of this block, if standard error is a terminal."""
-    from rich.console import Console
-    from rich.progress import BarColumn, DownloadColumn, TransferSpeedColumn
-    from rich.progress import Progress as Bar
-
-    columns = ("Downloading", BarColumn(), DownloadColumn(), TransferSpeedColumn())
-    bar = Bar(*columns, console=Console(stderr=True), transient=True)
-    task = bar.add_task("")
-
-    def show(received: int, total: int | None) -> None:
-        bar.start()
-        bar.update(task, completed=received, total=total)
-        if received == total:
-            bar.stop()
-
-    token = watcher.set(show if sys.stderr.isatty() else None)
-    try:
-        yield
-    finally:
-        watcher.reset(token)
-        if bar.live.is_started:
-            bar.stop()

@@ -13,10 +13,10 @@ from contextvars import ContextVar
 from os import PathLike
 from pathlib import Path, PureWindowsPath
 
+from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
-POLICY_NAME = "mapqc-policy.yaml"
 LOCK_NAME = ".mapqc-gate.lock"
 _temporaries: list[Path] = []
 _held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())

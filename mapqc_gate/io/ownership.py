@@ -7,10 +7,16 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from mapqc_gate.io.files import real
+from mapqc_gate.flags import Location
+from mapqc_gate.io.documents import read_manifest, read_policy
+from mapqc_gate.io.download import is_address
+from mapqc_gate.io.files import locate, real
+from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.models.manifest import Source
 
 Proof = Callable[[Path], bool]
 """Whether a file is our own output of one kind."""
@@ -62,6 +68,36 @@ def require_not_input(path: Path, inputs: Iterable[Path]) -> None:
         same_file = path.exists() and source.exists() and path.samefile(source)
         if same_file or real(path).is_relative_to(real(source)):
             raise WouldOverwrite(f"Writing {path} would change the input {real(source).name}. Write to another place.")
+
+
+def require_apart(folders: Iterable[Path], names: Collection[str], inputs: Iterable[Path]) -> None:
+    """Refuse folders in which a file of one of these names would take the place of an input, or land inside one."""
+    # Few inputs can clash, and a run of many submissions must not compare every folder with every input.
+    at_risk = [
+        path for path in inputs if path.is_dir() or path.name.lower() in names or real(path).name.lower() in names
+    ]
+    for folder in folders:
+        for name in names:
+            require_not_input(folder / name, at_risk)
+
+
+def files_read(inputs: Iterable[Location | None], policy: Location | None) -> list[Path]:
+    """These inputs and the policy, with the files that they name."""
+    paths = [Path(data) for data in inputs if data]
+    for path in list(paths):
+        if path.suffix.lower() in (".yaml", ".yml"):
+            with suppress(InvalidInput):  # judging it will say what is wrong
+                paths += _named_by(read_manifest(path).submission, path.parent)
+    if policy:
+        paths.append(Path(policy))
+        with suppress(InvalidInput):
+            if reference := read_policy(policy).reference:
+                paths += _named_by(reference, Path(policy).parent)
+    return paths
+
+
+def _named_by(source: Source, folder: Path) -> list[Path]:
+    return [locate(name, folder, None) for name in (source.data, source.sample_sheet) if name and not is_address(name)]
 
 
 def seal(text: str) -> str:

@@ -143,6 +143,15 @@ BRANDING_UNUSABLE = Code(
 
 
 NAME_SHARED = Code("name-shared", _ERROR, _SCHEMA, "Two manifests under one policy have one name.")
+MANIFEST_MISNAMED = Code(
+    "manifest-misnamed",
+    _ERROR,
+    _SCHEMA,
+    "A file in a folder of submissions looks like a manifest, but lacks its ending.",
+)
+FOLDER_UNSEARCHED = Code(
+    "folder-unsearched", _ERROR, _SCHEMA, "A link or a subfolder that may hold submissions cannot be searched."
+)
 
 
 _INTRODUCTION = """\

@@ -5,13 +5,13 @@ Every pytest run in the environment loads this module, so it imports the rest on
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
-from mapqc_gate.manifests import name_of
-from mapqc_gate.pytest_plugin.finding import is_collected
+from mapqc_gate import manifests
 from mapqc_gate.pytest_plugin.summary import Summary
 
 if TYPE_CHECKING:
@@ -47,17 +47,41 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if not is_collected(file_path.name):
+    found = manifests.examine(file_path)
+    if not found:
         return None
-    from mapqc_gate.pytest_plugin.items import Manifest
+    from mapqc_gate.pytest_plugin.items import ManifestFile
 
-    return Manifest.from_parent(parent, path=file_path)
+    # As with `mapqc-gate check`, naming a misnamed manifest is enough to have it judged.
+    _submissions(parent.config).collected[file_path] = (
+        None if parent.session.isinitpath(file_path) else found[file_path]
+    )
+    return ManifestFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """pytest passes over a link that leads nowhere, though it may stand for a manifest or a folder of them."""
+    report = yield
+    if isinstance(collector, pytest.Directory) and report.passed:
+        for link in filter(manifests.is_dead_link, sorted(collector.path.iterdir())):
+            concerns_us = manifests.is_manifest(link) or manifests.policies_above(collector.path)
+            if concerns_us and not collector.ihook.pytest_ignore_collect(collection_path=link, config=collector.config):
+                node = pytest_collect_file(link, collector)
+                if node:
+                    report.result.append(node)
+    return report
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "mapqc_manifest" in metafunc.fixturenames:
-        manifests = _submissions(metafunc.config).for_rules(metafunc.definition.path)
-        cases = [pytest.param(path, id=name_of(path.name), marks=pytest.mark.mapqc_rule) for path in manifests]
+        submissions = _submissions(metafunc.config)
+        cases = [
+            pytest.param(path, id=submissions.name(path), marks=pytest.mark.mapqc_rule)
+            for path in submissions.for_rules(metafunc.definition.path)
+        ]
         nothing = pytest.param(None, id="none", marks=pytest.mark.skip(reason="no *.mapqc.yaml was found"))
         metafunc.parametrize("mapqc_manifest", cases or [nothing], indirect=True)
 
@@ -78,7 +102,7 @@ def mapqc_result(request: pytest.FixtureRequest, mapqc_manifest: Path) -> Result
 def mapqc_results(request: pytest.FixtureRequest) -> dict[str, Result]:
     """Every submission's result by name, for rules that compare them."""
     submissions = _submissions(request.config)
-    return {submissions.key(path): submissions.valid_result(path) for path in submissions.for_rules(request.path)}
+    return {submissions.job(path).key: submissions.valid_result(path) for path in submissions.for_rules(request.path)}
 
 
 def _submissions(config: pytest.Config) -> Submissions:

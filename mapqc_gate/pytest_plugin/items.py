@@ -12,10 +12,9 @@ from mapqc_gate.report import text
 from mapqc_gate.testing import blocking, headline, reasons
 
 
-class Manifest(pytest.File):
+class ManifestFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         submissions = Submissions.of(self.config)
-        submissions.collected.add(self.path)
         limited = submissions.policy(self.path).second_opinions
         for name in CheckName.in_result(limited):
             item = CheckItem.from_parent(self, name=str(name))

@@ -1,27 +1,32 @@
 """The submissions of one pytest run: their policies, and their results, each computed once."""
 
 import os
+import pickle
 import traceback
-from collections.abc import Collection, Generator
+from collections.abc import Callable, Collection, Generator, Iterable
 from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
 from pathlib import Path
+from typing import TypeVar
 
 import pytest
+from filelock import FileLock, Timeout
 
-from mapqc_gate.batch import check_submission, policy_or_defaults
-from mapqc_gate.inputs.prepare import ReferenceCache
+from mapqc_gate import manifests
+from mapqc_gate.batch import Batch, Destination, Job, name_jobs, policy_or_defaults
+from mapqc_gate.inputs.prepare import submission_name
+from mapqc_gate.io.files import write_atomically
 from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
-from mapqc_gate.manifests import folder_name, name_of, namesakes
+from mapqc_gate.manifests import Found
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.outputs import files_read, require_apart
-from mapqc_gate.pytest_plugin import finding
-from mapqc_gate.pytest_plugin.sharing import compute_once
-from mapqc_gate.pytest_plugin.summary import Row, out_folder
-from mapqc_gate.report import folder as files
+from mapqc_gate.pytest_plugin.summary import SummaryRow, out_folder
 from mapqc_gate.report import text
 from mapqc_gate.result import Result
 from mapqc_gate.testing import blocking, headline, reasons
+
+T = TypeVar("T")
 
 _PLUGIN = "mapqc-submissions"
 
@@ -29,14 +34,17 @@ _PLUGIN = "mapqc-submissions"
 class Submissions:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.collected: set[Path] = set()
+        self.collected: Found = {}
         self.selected: dict[Path, set[str]] = {}
         """The manifests with a test left to run, and the names of those tests."""
-        self._given_policy = finding.given_policy(config)
+        self._given_policy = _given_policy(config)
+        out = out_folder(config)
+        self._destination = Destination(out, overwrite=config.getoption("mapqc_force")) if out else None
+        self._batch = Batch()
         self._for_rules: dict[Path, list[Path]] = {}
+        self._jobs: dict[str, Job] = {}
         self._results: dict[Path, Result | str] = {}
-        self._cache = ReferenceCache()
-        self._unreported: list[Row] = []
+        self._unreported: list[SummaryRow] = []
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Submissions":
@@ -50,7 +58,7 @@ class Submissions:
         """The policy of a manifest, or of a file of rules."""
         if self._given_policy:
             return self._given_policy
-        found = finding.policies_above(path.parent) or finding.policies_above(self.config.invocation_params.dir)
+        found = manifests.policies_above(path.parent) or manifests.policies_above(self.config.invocation_params.dir)
         if len(found) > 1:  # were the nearest to win, a submitter could bring a policy of their own
             names = " and ".join(map(self._shown, found))
             message = f"Two policies could apply to {self._shown(path)}: {names}. Remove one, or give --mapqc-policy."
@@ -65,14 +73,21 @@ class Submissions:
         if rules not in self._for_rules:
             start = self.config.invocation_params.dir
             named = [Path(os.path.normpath(start / argument.partition("::")[0])) for argument in self.config.args]
-            found = {manifest for path in named for manifest in finding.manifests_under(path, self.config)}
-            self._for_rules[rules] = sorted(found) or finding.manifests_under(self._home(rules), self.config)
-            self.collected.update(self._for_rules[rules])
+            found = self._find(named)
+            if None not in found.values():
+                found |= self._find([self._home(rules)])
+            self._for_rules[rules] = sorted(found)
+            self.collected = found | self.collected
         return self._for_rules[rules]
 
-    def key(self, manifest: Path) -> str:
-        shown = self._shown(manifest)
-        return folder_name(shown, shared=bool(namesakes(shown, map(self._shown, self.collected))))
+    def name(self, manifest: Path) -> str:
+        return manifest.name if self.collected[manifest] else submission_name(manifest)
+
+    def job(self, manifest: Path) -> Job:
+        """A job's key depends on the other submissions, so ask only once all are collected."""
+        if str(manifest) not in self._jobs:
+            self._jobs = _jobs_by_path(self.collected)
+        return self._jobs[str(manifest)]
 
     def result(self, manifest: Path) -> Result:
         if manifest not in self._results:
@@ -80,7 +95,8 @@ class Submissions:
             if isinstance(found, Result):
                 policy = self.policy_file(manifest)
                 shown = self._shown(policy) if policy else "none found, so the built-in defaults"
-                self._unreported.append(Row(key=self.key(manifest), policy=shown, record=found.model_dump_json()))
+                row = SummaryRow(key=self.job(manifest).key, policy=shown, record=found.model_dump_json())
+                self._unreported.append(row)
         if isinstance(found := self._results[manifest], str):
             pytest.fail(found, pytrace=False)
         return found
@@ -117,53 +133,61 @@ class Submissions:
         if not worker or not self.config.option.basetemp:
             return self._judge(manifest)
         folder = Path(self.config.option.basetemp).parent / f"mapqc-{worker['testrunuid']}"
-        return compute_once(manifest, self.selected, self._judge, folder)
+        return _compute_once(manifest, self.selected, self._judge, folder)
 
     def _judge(self, manifest: Path) -> Result | str:
         """The result, or what to tell every test that asks for it."""
-        out = out_folder(self.config)
         try:
             if refusal := self._refusal([manifest]):
                 return refusal
-            if out:
-                files.clear(out)
-                files.clear(out / self.key(manifest))
-            policy, others = self.policy_file(manifest), self._namesakes(manifest)
-            result = check_submission(manifest, policy, namesakes=others, cache=self._cache)
-            if out:
-                result.save(out / self.key(manifest), overwrite=self.config.getoption("mapqc_force"))
+            job = self.job(manifest)
+            if self._destination:
+                self._destination.clear([job])
+            result = self._batch_of(manifest).judge(replace(job, namesakes=self._namesakes(manifest)))
+            if self._destination and (report_error := self._destination.save(job, result)):
+                raise report_error
         except Exception:
             lines = (f"| {text.plain(line)}" for line in traceback.format_exc().splitlines())
             return "\n".join(["mapqc-gate failed. This is not a verdict on the data.", *lines])
         return result
 
-    def _refusal(self, manifests: Collection[Path]) -> str | None:
+    def _batch_of(self, manifest: Path) -> Batch:
+        """Manifests may have different policies. Their batches share one cache of the reference."""
+        return replace(self._batch, policy=self.policy_file(manifest))
+
+    def _refusal(self, paths: Collection[Path]) -> str | None:
         """Why these submissions' results cannot be written to --mapqc-out."""
-        out, overwrite = out_folder(self.config), self.config.getoption("mapqc_force")
-        if not out or not out.exists():
+        if not self._destination or not self._destination.folder.exists():
             return None
         try:
-            if len(manifests) > 1:
-                files.require_replaceable(out, files.INDEX_FILES, overwrite=overwrite)
-            for manifest in manifests:
-                folder = out / self.key(manifest)
+            for manifest in paths:
+                jobs = [self.job(manifest)]
                 with suppress(pytest.fail.Exception):  # with two policies, its tests fail and nothing is written
-                    require_apart([out, folder], files_read([manifest], self.policy_file(manifest)))
-                files.require_replaceable(folder, files.result_files(pdf=False), overwrite=overwrite)
+                    self._destination.require_apart(jobs, self._batch_of(manifest).files_read(jobs))
+            self._destination.require_replaceable(map(self.job, paths), index=len(paths) > 1)
         except NotOurs as error:
             return text.plain(error.advice("--mapqc-force"))
         except WouldOverwrite as error:
             return text.plain(error)
         return None
 
-    def _namesakes(self, manifest: Path) -> list[str]:
-        candidates = set(self.collected)
-        if any(waiver.submission == name_of(manifest.name) for waiver in self.policy(manifest).waivers):
+    def _namesakes(self, manifest: Path) -> tuple[Path, ...]:
+        """The other manifests of its name under the same policy."""
+        job = self.job(manifest)
+        if any(waiver.submission == job.name for waiver in self.policy(manifest).waivers):
             # Running one manifest alone must not win it another's waiver.
-            candidates.update(finding.manifests_under(self._home(manifest), self.config))
-        others = map(Path, namesakes(str(manifest), map(str, candidates)))
-        rivals = [other for other in others if self.policy_file(other) == self.policy_file(manifest)]
-        return [other.relative_to(os.path.commonpath([manifest, other])).as_posix() for other in rivals]
+            job = _jobs_by_path(self._find([self._home(manifest)]) | self.collected)[str(manifest)]
+        return tuple(other for other in job.namesakes if self.policy_file(other) == self.policy_file(manifest))
+
+    def _find(self, paths: Iterable[Path]) -> Found:
+        """What pytest would collect if it were given these paths."""
+        found: Found = {}
+        for path in paths:
+            if path.is_dir():
+                found |= manifests.find(path, ignored=self.config.getini("norecursedirs"))
+            elif manifests.examine(path):
+                found[path] = None
+        return found
 
     def _home(self, path: Path) -> Path:
         policy = self.policy_file(path)
@@ -172,3 +196,45 @@ class Submissions:
     def _shown(self, path: Path) -> str:
         start = self.config.invocation_params.dir
         return str(path.relative_to(start) if path.is_relative_to(start) else path)
+
+
+def _jobs_by_path(found: Found) -> dict[str, Job]:
+    return {job.data: job for job in name_jobs({str(path): obstacle for path, obstacle in found.items()})}
+
+
+def _given_policy(config: pytest.Config) -> Path | None:
+    if (option := config.getoption("mapqc_policy")) is not None:
+        path = config.invocation_params.dir / Path(option).expanduser()
+    elif setting := config.getini("mapqc_policy"):
+        path = (config.inipath.parent if config.inipath else config.invocation_params.dir) / setting
+    else:
+        return None
+    if not path.is_file():
+        raise pytest.UsageError(f"The mapqc policy {path} is not a file. Correct --mapqc-policy or mapqc_policy.")
+    return Path(os.path.normpath(path))
+
+
+def _compute_once(wanted: Path, upcoming: Iterable[Path], compute: Callable[[Path], T], folder: Path) -> T:
+    """`compute(wanted)`, from whichever xdist worker gets there first. `folder` is private to this run.
+
+    Neighbouring tests go to different workers, so one that would have to wait takes on an upcoming job instead.
+    """
+
+    def stored(job: Path) -> Path:
+        return folder / sha256(os.fsencode(job)).hexdigest()
+
+    def ensure(job: Path, blocking: bool) -> None:
+        with FileLock(stored(job).with_suffix(".lock"), timeout=-1 if blocking else 0):
+            if not stored(job).exists():
+                with write_atomically(stored(job)) as path:
+                    path.write_bytes(pickle.dumps(compute(job)))
+
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for job in (wanted, *upcoming):
+        if stored(wanted).exists():
+            break
+        with suppress(Timeout):
+            ensure(job, blocking=False)
+    ensure(wanted, blocking=True)
+    value: T = pickle.loads(stored(wanted).read_bytes())
+    return value

@@ -9,7 +9,7 @@ from typing import TypedDict
 import pytest
 
 
-class Row(TypedDict):
+class SummaryRow(TypedDict):
     """Plain values, so that xdist can send them."""
 
     key: str
@@ -26,7 +26,7 @@ class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self.out = out_folder(config)
         self.overwrite: bool = config.getoption("mapqc_force")
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, SummaryRow] = {}
         self.problem = ""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -37,11 +37,11 @@ class Summary:
             return
         from mapqc_gate.io.files import locked
         from mapqc_gate.io.ownership import NotOurs
-        from mapqc_gate.report.folder import results_below
+        from mapqc_gate.report.folder import is_unfinished, results_below
         from mapqc_gate.result import ReportError, Result, save_index
 
         # A lone result needs an index too where earlier ones lie beside it, to tell it from those.
-        if len(results_below(self.out)) > 1:
+        if len(results_below(self.out)) > 1 or is_unfinished(self.out):
             try:
                 with locked(self.out):
                     results = {key: Result.load(self.out / key) for key in sorted(self.rows)}

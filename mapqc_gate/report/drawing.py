@@ -1,6 +1,6 @@
 """Draws the reports from the templates. It works in memory, so that nothing on disk changes until all is ready."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from html import escape
 from typing import Any
@@ -23,7 +23,7 @@ from mapqc_gate.io.ownership import GENERATOR, seal
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Branding, Contrast, Record
-from mapqc_gate.report import ReportError, figures, folder, layout, markdown, multiqc, text
+from mapqc_gate.report import ReportError, comparison, figures, folder, layout, markdown, multiqc, text
 from mapqc_gate.report.pdf import render as render_pdf
 from mapqc_gate.resources import resource
 from mapqc_gate.tables import CUTOFF, Tables
@@ -62,6 +62,10 @@ class Drawing:
                 )
             except ReportError as error:
                 self._problems.append(f"{error} The other files were written; `mapqc-gate report --pdf` adds the PDF.")
+
+    def ranking(self, entries: Sequence[comparison.Entry], branding: Branding) -> str:
+        """The page that ranks results, which is a run's index and also what `compare` writes."""
+        return self.html("compare.html", comparison.context(entries, branding))
 
     def html(self, template: str, context: Mapping[str, Any]) -> str:
         """If a consortium's template fails, the built-in ones draw the page and the problem is kept for later."""

@@ -1,6 +1,7 @@
 """The files of a result folder. `result.json` is removed first and written last, so a folder with one is whole."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -28,6 +29,10 @@ INDEX = "index.html"
 TABLES = {name: f"{name}.csv.gz" for name in tables.COLUMNS}
 REPORTS = (HTML, MARKDOWN, MULTIQC)
 INDEX_FILES = (INDEX, MARKDOWN)
+_UNFINISHED = (
+    f"<!DOCTYPE html>\n{ownership.GENERATOR}\n<title>Unfinished run</title>\n"
+    "<p>This run of mapqc-gate has not finished. The results in this folder may be from earlier runs.</p>\n"
+).encode()
 _RESULT_LINK = re.compile(r'href="([^"/]+)/report\.html"')
 # Version 0.1.0 wrote no seal, so its summaries are known by their first and last lines.
 _UNSEALED_SUMMARY = re.compile(
@@ -131,6 +136,36 @@ def indexed(folder: Path) -> list[Path]:
     if not holds_our(folder, INDEX):
         return []
     return [folder / name for name in sorted(_linked((folder / INDEX).read_text(encoding="utf-8")))]
+
+
+def mark_unfinished(folder: Path) -> None:
+    """Until the run writes its index, say that the results below are not all its own. A user's page is left alone."""
+    with locked(folder):
+        if not os.path.lexists(folder / INDEX):
+            write_files(folder, {INDEX: _UNFINISHED})
+
+
+def is_unfinished(folder: Path) -> bool:
+    return ownership.is_ours(folder / INDEX, lambda path: path.read_bytes() == _UNFINISHED)
+
+
+def result_folders(path: Path) -> list[Path]:
+    """The result folder that a path means, or those below it: the ones in its index, if it has one."""
+    folder = path.parent if path.name == RECORD else path
+    if is_unfinished(folder):
+        raise FolderError(
+            f"The last run into {folder} has not finished, so the results there may be from earlier runs. "
+            "Run it again, or name the subfolders that you mean."
+        )
+    if listed := indexed(folder):
+        found = [each for each in listed if (each / RECORD).exists()]
+    elif (folder / RECORD).exists():
+        found = [folder]
+    else:
+        found = results_below(folder)
+    if not found:
+        raise FolderError(f"{path} holds no {RECORD}. Give a folder that `mapqc-gate check` finished writing.")
+    return found
 
 
 def results_below(folder: Path) -> list[Path]:

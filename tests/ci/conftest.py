@@ -6,8 +6,8 @@ from fake_github import FakeGitHub
 from fake_hosting import Hosting
 from fake_runner import Runner
 
+from mapqc_gate.demo import write_repository
 from mapqc_gate.github import client, publishing
-from mapqc_gate.github.scaffold import write_repository
 from mapqc_gate.report.drawing import Drawing
 
 

@@ -8,7 +8,8 @@ import pytest
 from fake_github import TOKEN
 from fake_hosting import FORK, git
 
-from mapqc_gate.github import judging, outcomes
+from mapqc_gate.batch import Batch
+from mapqc_gate.github import gate
 
 
 def test_the_comment_follows_the_latest_push(hosting, consortium, github):
@@ -74,12 +75,12 @@ def test_a_server_error_leaves_one_comment(hosting, consortium, github, after_ef
 
 
 def test_a_crash_on_one_submission_spares_the_others_and_always_fails(hosting, consortium, github, monkeypatch):
-    def check(manifest, *arguments, original=judging.check_submission, **options):
-        if manifest.name.startswith("a"):
+    def judge(batch, job, progress=None, original=Batch.judge):
+        if job.name.startswith("a"):
             raise MemoryError("\n::add-mask::x")
-        return original(manifest, *arguments, **options)
+        return original(batch, job, progress)
 
-    monkeypatch.setattr(judging, "check_submission", check)
+    monkeypatch.setattr(Batch, "judge", judge)
     consortium.submit("a", "pass")
     consortium.submit("b", "pass")
     job = hosting.propose(FORK, fail_on="never")
@@ -155,7 +156,7 @@ def test_uploaded_results_are_not_trusted(hosting, consortium, github):
 def test_too_many_uploaded_results_are_refused(hosting, consortium, github, monkeypatch):
     consortium.submit("lab", "invalid")
     hosting.propose(FORK)
-    monkeypatch.setattr(outcomes, "MOST_BYTES", 100)
+    monkeypatch.setattr(gate, "MOST_BYTES", 100)
     assert hosting.after_fork_run("failure").exit_code == 4
     assert github.posted == []
 

@@ -10,7 +10,7 @@ import anndata
 import yaml
 from fake_runner import ROOT
 
-from mapqc_gate.github.scaffold import write_repository
+from mapqc_gate.demo import write_repository
 
 
 def test_laying_out_a_repository_changes_no_file_that_is_there(tmp_path, example):

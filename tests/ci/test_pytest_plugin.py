@@ -1,11 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from mapqc_gate.batch import Batch
 from mapqc_gate.models.checks import CheckName
-from mapqc_gate.pytest_plugin import submissions
 
 CHECKS = len(CheckName.in_result())
 WAIVER = "waivers: [{submission: lab, check: case-test, reason: A mild disease}]"
@@ -25,11 +26,11 @@ def run(pytester, consortium, monkeypatch, no_reports):
 def judged(monkeypatch):
     names = []
 
-    def check(manifest, *arguments, original=submissions.check_submission, **options):
-        names.append(manifest.name)
-        return original(manifest, *arguments, **options)
+    def judge(batch, job, progress=None, original=Batch.judge):
+        names.append(Path(job.data).name)
+        return original(batch, job, progress)
 
-    monkeypatch.setattr(submissions, "check_submission", check)
+    monkeypatch.setattr(Batch, "judge", judge)
     return names
 
 
@@ -193,7 +194,7 @@ def test_rules_run_over_each_result(run, consortium, example, judged):
 def test_a_crash_fails_every_check_and_leaves_no_old_result(run, consortium, monkeypatch):
     consortium.submit("lab", "pass")
     assert run("--mapqc-out=out").ret == 0
-    monkeypatch.setattr(submissions, "check_submission", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(Batch, "judge", lambda *_, **__: 1 / 0)
     result = run("--mapqc-out=out")
     result.assert_outcomes(failed=CHECKS)
     result.stdout.fnmatch_lines(["*not a verdict*", "*ZeroDivisionError*"])
@@ -203,20 +204,22 @@ def test_a_crash_fails_every_check_and_leaves_no_old_result(run, consortium, mon
 # Each worker waits inside its first submission until another is being scored, so the run ends only if they spread.
 SPY = """
 import os, pathlib, time
-from mapqc_gate.pytest_plugin import submissions
+from mapqc_gate.batch import Batch
 from mapqc_gate.report import drawing
 
-def check(manifest, *arguments, original=submissions.check_submission, **options):
+def judge(batch, job, progress=None, original=Batch.judge):
     with open("judged", "a") as file:
-        print(manifest.name, os.environ["PYTEST_XDIST_WORKER"], file=file)
+        print(os.path.basename(job.data), os.environ["PYTEST_XDIST_WORKER"], file=file)
     for _ in range(1200):
         if len(pathlib.Path("judged").read_text().splitlines()) > 1:
-            return original(manifest, *arguments, **options)
+            return original(batch, job, progress)
         time.sleep(0.05)
     raise TimeoutError("no other worker scores anything")
 
-submissions.check_submission = check
-drawing.Drawing.add_result = lambda *_, **__: None
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # the controller is the process of the outer test, and must stay as it is
+        Batch.judge = judge
+        drawing.Drawing.add_result = lambda *_, **__: None
 """
 
 

@@ -1,7 +1,11 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mapqc_gate.manifests import as_folder_name, folder_name
+from mapqc_gate.batch import as_key, name_jobs
+
+
+def key_of(*manifests):
+    return name_jobs(dict.fromkeys(manifests))[0].key
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="/"), max_size=120), st.booleans())
@@ -13,18 +17,18 @@ from mapqc_gate.manifests import as_folder_name, folder_name
 @example("a.md.", False)
 @example("\N{MATHEMATICAL BOLD CAPITAL A}", False)
 def test_any_name_gives_a_visible_folder_that_reads_back(name, shared):
-    folder = folder_name(f"submissions/{name}.mapqc.yaml", shared=shared)
+    folder = key_of(*(f"{top}/{name}.mapqc.yaml" for top in (["a", "b"] if shared else ["a"])))
     assert 0 < len(folder.encode()) <= 255
     assert not folder.startswith(".")
     assert not set(folder) & set('"*:<>?|\\/\r\n\0')
     assert max(folder) <= "\uffff"
     assert folder.lower() not in ("index.html", "summary.md", "result.json")
-    assert as_folder_name(folder) == folder
+    assert as_key(folder) == folder
 
 
 def test_ordinary_names_are_kept_and_others_stay_apart():
     for name in ("lab-a", "Müller_2026.v2", "肺"):
-        assert folder_name(f"x/{name}.mapqc.yaml", shared=False) == name
-    marked = folder_name("lab a.mapqc.yaml", shared=False)
-    others = {folder_name(f"{name}.mapqc.yaml", shared=False) for name in ("lab_a", "lab:a", marked)}
+        assert key_of(f"x/{name}.mapqc.yaml") == name
+    marked = key_of("lab a.mapqc.yaml")
+    others = {key_of(f"{name}.mapqc.yaml") for name in ("lab_a", "lab:a", marked)}
     assert len({marked, *others}) == 4

@@ -6,7 +6,7 @@ import anndata
 import pytest
 import yaml
 
-from mapqc_gate import api as checking
+from mapqc_gate import api
 from mapqc_gate.cli import main
 from mapqc_gate.report import ReportError
 from mapqc_gate.result import Result
@@ -117,7 +117,7 @@ def test_a_run_that_dies_leaves_no_earlier_verdict(inputs, out, monkeypatch):
     def interrupt(*arguments, **keywords):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(checking, "judge", interrupt)
+    monkeypatch.setattr(api, "judge", interrupt)
     Path(out, "notes.txt").touch()
     assert main(["check", *inputs, *POLICY, "--out", out]) == 130
     assert [path.name for path in Path(out).rglob("*") if path.is_file()] == ["notes.txt"]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mapqc_gate import __version__
-from mapqc_gate.cli import check, main
+from mapqc_gate.cli import checking, main
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_failure_is_no_verdict(error, code, monkeypatch, capsys):
         raise error
 
     monkeypatch.delenv("MAPQC_GATE_DEBUG", raising=False)
-    monkeypatch.setattr(check, "run", fail)
+    monkeypatch.setattr(checking, "check", fail)
     assert main(["check", "x"]) == code
     said = capsys.readouterr().err
     assert said.startswith("mapqc-gate: ")

@@ -11,6 +11,7 @@ import pytest
 import trustme
 from input_cases import APART, JOINT, assert_clean, codes, document, mapping, sides, source, written
 
+from mapqc_gate.cli.console import progress_bar
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io import download
 from mapqc_gate.io.download import DownloadError, fetch, require_allowed
@@ -173,6 +174,7 @@ def test_the_policys_reference_may_be_an_address(server, tmp_path):
 def test_the_bar_shows_on_a_terminal_alone(terminal, server, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
-    with download.progress_bar():
+    with progress_bar("lab-a"):
+        assert (download.watcher.get() is not None) == terminal
         fetch(f"{server.url}/a.h5ad", SHA256)
-    assert ("Downloading" in capsys.readouterr().err) == terminal
+    assert ("lab-a" in capsys.readouterr().err) == terminal

@@ -1,0 +1,141 @@
+"""Each command's flags. `--help` loads this module, so it imports nothing heavy."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import cast
+
+from mapqc_gate.cli.console import UsageError
+from mapqc_gate.flags import FLAGS, Flags
+from mapqc_gate.manifests import POLICY_NAME
+
+
+def check(parser: ArgumentParser) -> None:
+    _add_inputs(parser)
+    _add_output_flags(parser, "mapqc-results")
+    _add_scoring_flags(parser)
+    _add_data_flags(parser)
+
+
+def explain(parser: ArgumentParser) -> None:
+    check(parser)
+    group = parser.add_argument_group("where the expression is")
+    group.add_argument(
+        "--expression", metavar="FILE", help="an h5ad or zarr file, matched by cell name (default: the input itself)"
+    )
+    group.add_argument(
+        "--layer", metavar="NAME", help="X, raw or a layer (default: the first usable of raw, counts and X)"
+    )
+
+
+def validate(parser: ArgumentParser) -> None:
+    _add_inputs(parser)
+    _add_data_flags(parser)
+
+
+def demo(parser: ArgumentParser) -> None:
+    parser.add_argument("--lung", action="store_true", help="download a real lung mapping and judge that instead")
+    _add_output_flags(parser, "mapqc-demo")
+
+
+def init(parser: ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", type=Path, metavar="FILE", help="the data; with --consortium, a folder")
+    parser.add_argument("--out", type=_out, metavar="FILE", help="the manifest (default: NAME.mapqc.yaml beside FILE)")
+    parser.add_argument("--force", action="store_true", help="replace a manifest that is there")
+    parser.add_argument("--consortium", action="store_true", help="lay out a submissions repository with its policy")
+    _add_data_flags(parser)
+
+
+def pack(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", help="a data file (query, reference or both) or a manifest")
+    parser.add_argument("--out", type=_out, metavar="FILE", help="the h5ad to write (default: NAME.packed.h5ad)")
+    _add_force_flag(parser)
+    _add_data_flags(parser)
+
+
+def calibrate(parser: ArgumentParser) -> None:
+    parser.add_argument("reference", nargs="?", metavar="REFERENCE", help="the reference (default: the policy's)")
+    parser.add_argument("--policy", metavar="FILE", help="an existing policy, whose other settings are kept")
+    parser.add_argument(
+        "--out", type=_out, default=POLICY_NAME, metavar="FILE", help="the policy to write (%(default)s)"
+    )
+    parser.add_argument("--force", action="store_true", help="update that file if it exists")
+    _add_scoring_flags(parser)
+    _add_data_flags(parser, without=["embedding_before"])
+
+
+def compare(parser: ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=Path, metavar="RESULT_DIR", help="result folders, or their parent")
+    parser.add_argument(
+        "--out",
+        type=_out,
+        default="compare.html",
+        metavar="PATH",
+        help="an .html file, or a folder to write compare.html in (default: compare.html)",
+    )
+    _add_force_flag(parser)
+
+
+def report(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="RESULT_DIR", help="a folder that `mapqc-gate check` wrote")
+    parser.add_argument(
+        "--pdf", action="store_true", help="also write report.pdf (one that is there is always redrawn)"
+    )
+    _add_force_flag(parser)
+
+
+def data_flags(args: Namespace) -> Flags:
+    """The data flags that were given, as keywords for the Python API."""
+    return cast("Flags", {key: value for key, value in vars(args).items() if key in FLAGS and value is not None})
+
+
+def require_folder(out: Path) -> None:
+    for place in (out, *out.parents):
+        if place.is_file():
+            raise UsageError(f"--out needs a folder, and {place} is a file.")
+
+
+def _add_inputs(parser: ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a data file, a manifest, or a folder of manifests")
+    parser.add_argument("--reference", metavar="FILE", help="the reference, where the data holds only the query")
+    parser.add_argument("--policy", metavar="FILE", help="a mapqc-policy.yaml (default: the built-in limits)")
+
+
+def _add_data_flags(parser: ArgumentParser, *, without: Collection[str] = ()) -> None:
+    """`without` names the keywords that a command has no use for."""
+    group = parser.add_argument_group("how to read the data")
+    for flag in FLAGS.values():
+        if flag.keyword not in without:
+            action = "append" if flag.repeated else "store"
+            group.add_argument(flag.option, action=action, metavar=flag.kind.value, help=flag.help)
+
+
+def _add_scoring_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_at_least(0), metavar="N", help="seed for the draw of neighborhoods")
+    parser.add_argument("--threads", type=_at_least(1), metavar="N", help="threads to use (default: one a core)")
+
+
+def _add_output_flags(parser: ArgumentParser, default: str) -> None:
+    parser.add_argument("--out", type=_out, default=default, metavar="FOLDER", help=f"for results (default: {default})")
+    parser.add_argument("--pdf", action="store_true", help="also write report.pdf")
+    _add_force_flag(parser)
+
+
+def _add_force_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace files that are not mapqc-gate's own output")
+
+
+def _out(text: str) -> Path:
+    """An empty path is mostly a shell variable that was never set."""
+    if not text.strip():
+        raise ArgumentTypeError("must not be empty")
+    return Path(text)
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if int(text) < lowest:
+            raise ArgumentTypeError(f"must be {lowest} or more")
+        return int(text)
+
+    return number

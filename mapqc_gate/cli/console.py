@@ -1,0 +1,68 @@
+"""What the commands write to standard error, and the exit codes that are no verdict. It imports nothing heavy."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+WRONG_USAGE, FAILED, INTERRUPTED = 2, 4, 130
+
+
+class UsageError(Exception):
+    """The command cannot do what was asked. Its message is printed, and the exit code is 2."""
+
+
+def say(kind: str, message: object) -> None:
+    """One line on standard error. The message may hold users' text."""
+    try:
+        from mapqc_gate.report.text import plain
+    except ImportError:  # a broken install must still end with its own exit code
+        line = ascii(str(message))
+    else:
+        line = plain(message)
+    with suppress(OSError):
+        print(f"mapqc-gate: {kind}: {line}", file=sys.stderr)
+
+
+def say_failed(error: BaseException, submission: str | None = None) -> None:
+    if os.environ.get("MAPQC_GATE_DEBUG"):
+        traceback.print_exception(error)
+    cause = f"{type(error).__name__}: {error}"[:500]
+    say("failed", f"{submission}: {cause}" if submission else cause)
+    print("This is not a verdict on the data. Set MAPQC_GATE_DEBUG=1 to see where it happened.", file=sys.stderr)
+
+
+def mention_left_out(folder: Path) -> None:
+    from mapqc_gate.models.findings import all_quoted
+    from mapqc_gate.report.folder import left_out
+
+    if names := [path.name for path in left_out(folder)]:
+        say("note", f"{folder} also holds results of another run, which are left out: {all_quoted(names)}")
+
+
+@contextmanager
+def progress_bar(label: str, unit: str = "neighborhoods") -> Iterator[Callable[[int, int], None] | None]:
+    """Yield the function that moves the bar, on a terminal only. Downloads in the block show on it too."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from mapqc_gate.io.download import watcher
+    from mapqc_gate.report.text import plain
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), "{task.fields[step]}", TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(plain(label, 30), total=None, step="reading")
+
+        def downloaded(received: int, total: int | None) -> None:
+            bar.update(task, step="reading" if received == total else f"downloading, {received / 1e6:,.0f} MB")
+
+        token = watcher.set(downloaded)
+        try:
+            yield lambda done, total: bar.update(task, completed=done, total=total, step=f"{done:,}/{total:,} {unit}")
+        finally:
+            watcher.reset(token)

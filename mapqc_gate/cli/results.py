@@ -1,0 +1,108 @@
+"""The commands that work from result folders, without the data: `report` and `compare`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from mapqc_gate.cli.arguments import require_folder
+from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, say
+from mapqc_gate.io import ownership
+from mapqc_gate.io.files import locked
+from mapqc_gate.report import FolderError, ReportError, comparison, terminal, text
+from mapqc_gate.report import folder as files
+from mapqc_gate.report.drawing import Drawing
+from mapqc_gate.result import Result, save_index
+
+
+def report(args: Namespace) -> int:
+    """Exits 0 once the reports are drawn, whatever their verdict."""
+    try:
+        with locked(args.folder) if files.indexed(args.folder) else nullcontext():
+            problems = _redraw_all(args.folder, pdf=args.pdf, overwrite=args.force)
+    except FolderError as error:
+        raise UsageError(error) from error
+    for problem in dict.fromkeys(problems):
+        say("failed", problem)
+    return FAILED if problems else 0
+
+
+def compare(args: Namespace) -> int:
+    """Exits 0 once the page is written, whatever the verdicts."""
+
+    page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "compare.html"
+    require_folder(page.parent)
+    try:
+        folders = [folder for path in args.folders for folder in files.result_folders(path)]
+        for path in args.folders:
+            mention_left_out(path)
+        places = _write_comparison(folders, page, overwrite=args.force)
+    except FolderError as error:
+        raise UsageError(text.plain(error)) from error
+    records = [place.record.model_copy(update={"name": place.name}) for place in places]
+    notes = [f"within the noise of {place.level_with}" if place.level_with else "" for place in places]
+    terminal.show_table(records, notes=notes if any(notes) else ())
+    print(f"Ranking: {text.plain(comparison.conclusion(places))}")
+    if caveat := comparison.caveat(places):
+        print(f"Note: {text.plain(caveat)}")
+    print(f"Page: {text.plain(page)}")
+    return 0
+
+
+def _redraw_all(top: Path, *, pdf: bool, overwrite: bool) -> list[str]:
+    """Returns what kept any report from being drawn."""
+    results = {folder: Result.load(folder) for folder in files.result_folders(top)}
+    has_index = bool(files.indexed(top))
+    if has_index:
+        files.require_replaceable(top, files.INDEX_FILES, overwrite=overwrite)
+    for folder in results:
+        names = [*files.REPORTS, files.PDF] if pdf or files.holds_our(folder, files.PDF) else files.REPORTS
+        files.require_replaceable(folder, names, overwrite=overwrite)
+    mention_left_out(top)
+
+    problems = []
+    for folder in results:
+        try:
+            with locked(folder):
+                if files.read_record(folder) != results[folder].record:  # another run has written here since
+                    results[folder] = Result.load(folder)
+                _redraw(results[folder], folder, pdf=pdf or files.holds_our(folder, files.PDF))
+        except ReportError as error:
+            problems.append(str(error))
+        print(f"{text.verdict(results[folder])}: {text.plain(folder / files.HTML)}")
+    if has_index:
+        try:
+            save_index({folder.name: result for folder, result in results.items()}, top, overwrite=overwrite)
+        except ReportError as error:
+            problems.append(str(error))
+        print(f"Index: {text.plain(top / files.INDEX)}")
+    return problems
+
+
+def _redraw(result: Result, folder: Path, *, pdf: bool) -> None:
+    drawing = Drawing()
+    drawing.add_result(result.record, result.tables, result.branding, pdf=pdf)
+    files.write_files(folder, drawing.files)
+    drawing.raise_problems()
+
+
+def _write_comparison(folders: Sequence[Path], page: Path, *, overwrite: bool) -> list[comparison.Place]:
+    """Write one page that ranks the results, in the look of the first."""
+    if page.name in files.PROOFS and files.holds_our(page.parent, files.RECORD):
+        raise ownership.WouldOverwrite(f"{page} is a name that the result in its folder needs. Give another --out.")
+    ownership.require_replaceable(page, ownership.is_our_page, overwrite=overwrite)
+    paths = list(dict.fromkeys(folder.resolve() for folder in folders))
+    records = [files.read_record(path) for path in paths]
+    names = [record.name for record in records]
+    if len(set(names)) < len(names):  # candidate mappings of one query often share a file name
+        names = [path.relative_to(os.path.commonpath([path.parent for path in paths])).as_posix() for path in paths]
+    entries = [
+        comparison.Entry(name, record, Path(os.path.relpath(path, page.resolve().parent)))
+        for name, record, path in zip(names, records, paths, strict=True)
+    ]
+    drawing = Drawing()
+    html = drawing.ranking(entries, files.read_branding(paths[0]))
+    files.write_files(page.parent, {page.name: html.encode()})
+    drawing.raise_problems()
+    return comparison.rank(entries)
