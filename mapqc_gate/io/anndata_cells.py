@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.io import stores
+from mapqc_gate.io import chunks, stores
 from mapqc_gate.io.cells import Labels, Matrix, as_text, require_few_labels, require_within
-from mapqc_gate.io.formats import reading, wrong_format
+from mapqc_gate.io.formats import Unreadable, reading, wrong_format
 from mapqc_gate.io.stores import Element
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import quoted
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ AnyMatrix: TypeAlias = Any
 """Whatever an AnnData may hold as a matrix: dense, sparse, lazy or a data frame, in memory or in a file."""
 Frame: TypeAlias = "pd.DataFrame | StoredFrame"
 _NUMBER_KINDS = "fiu"
+_R_LOGICALS = {"FALSE": False, "TRUE": True, "NA": None}
 
 
 class AnnDataCells:
@@ -52,17 +54,15 @@ class AnnDataCells:
         with self._reading(f"column {quoted(column)}"):
             values = self._adata.obs[self._keys[column]]
             if values.ndim != 1:
-                raise ValueError("several columns have that name")
+                raise Unreadable(codes.TABLE_MALFORMED, "is there more than once", "Give each column its own name.")
             series = values if isinstance(values, pd.Series) else values.to_series()  # as `read_lazy` gives it
             return Labels.of(series.array, column)
 
     def matrix(self, key: str) -> Matrix | None:
-        if key not in self.embeddings:
-            return None
         what = f"embedding {quoted(key)}"
         with self._reading(what):
             stored = x_of(self._adata) if key == "X" else None
-            if stored is None:
+            if stored is None and key in self.embeddings:
                 stored = self._adata.obsm.get(key)
             if stored is None:
                 return None
@@ -107,7 +107,7 @@ def _as_matrix(stored: AnyMatrix) -> Matrix:
     shape = tuple(getattr(stored, "shape", None) or ())
     numeric = hasattr(stored, "dtype") and stored.dtype.kind in _NUMBER_KINDS
     if stores.is_stored(stored):
-        return Matrix(shape, numeric, _dense_reader(stored))
+        return Matrix(shape, numeric, chunks.row_reader([stored]))
     if hasattr(stored, "to_memory"):
         return Matrix(shape, numeric, _sparse_reader(stored))
 
@@ -119,21 +119,12 @@ def _as_matrix(stored: AnyMatrix) -> Matrix:
     return Matrix(shape, numeric, read, np.asarray(stored) if isinstance(stored, np.ndarray) else None)
 
 
-def _dense_reader(array: Element) -> Callable[[slice], NDArray[Any]]:
-    check_once = cache(lambda: stores.require_every_chunk(array))
-
-    def read(rows: slice) -> NDArray[Any]:
-        check_once()
-        return stores.read_rows(array, rows)
-
-    return read
-
-
 def _sparse_reader(dataset: AnyMatrix) -> Callable[[slice], NDArray[Any]]:
     @cache
     def whole() -> AnyMatrix:
         checked_indptr(dataset)
-        stores.require_every_chunk(dataset.group["data"])
+        chunks.require_all(dataset.group["data"])
+        chunks.require_all(dataset.group["indices"])
         matrix = dataset.to_memory()
         matrix.check_format(full_check=True)  # SciPy trusts the indices, and would write outside its arrays
         return matrix.tocsr()
@@ -146,7 +137,7 @@ def checked_indptr(dataset: AnyMatrix) -> NDArray[np.int64]:
     rows, columns = dataset.shape
     strips, across = (columns, rows) if dataset.format == "csc" else (rows, columns)
     for part in ("data", "indices"):
-        stores.require_bounded(dataset.group[part])
+        stores.require_readable(dataset.group[part])
         if _length(dataset.group[part]) > rows * columns + 1:
             raise ValueError("it holds more values than its shape allows")
     if _length(dataset.group["indptr"]) != strips + 1:
@@ -240,7 +231,7 @@ class StoredFrame:
 
     def __init__(self, group: Element) -> None:
         self._group = group
-        self._index = stores.child(group, _attribute(group, "_index"))
+        self._index = stores.child(group, _attribute(group, "_index") or "_index")
         self._rows = _length(self._index)
         self.columns = [as_text(name) for name in np.ravel(group.attrs["column-order"])]
 
@@ -249,24 +240,35 @@ class StoredFrame:
 
     def __getitem__(self, column: str) -> pd.Series:
         element = stores.child(self._group, column)
+        _require_known_encoding(element)
         if _length(element) != len(self):
             raise ValueError(f"it has {_length(element):,} values for {len(self):,} cells")
         categories = self._categories(column)
         if categories is not None:
             require_few_labels(_length(categories), column)
-        if not stores.is_zarr(_values(element)):  # zarr leaves out a chunk of zeros on purpose
-            stores.require_every_chunk(_values(element))
-        values = _decode(element)
         if categories is not None and stores.is_array(element):
-            values = pd.Categorical.from_codes(values, pd.Index(_decode(categories), dtype=object))
-        return pd.Series(values, dtype=values.dtype, copy=False)
+            values = pd.Categorical.from_codes(_codes(element), pd.Index(_decode(categories), dtype=object))
+        else:
+            values = _decode(element)
+        series = pd.Series(values, dtype=values.dtype, copy=False)
+        chunks.require_no_lost_labels(_values(element), series, self._codes_of_other_columns(column))
+        return series
+
+    def _codes_of_other_columns(self, column: str) -> Iterator[Element]:
+        for other in self.columns:
+            if other != column and self._categories(other) is not None:
+                yield _values(stores.child(self._group, other))
 
     def _categories(self, column: str) -> Element | None:
         element = stores.child(self._group, column)
         if not stores.is_array(element):
             return element.get("categories")
-        # anndata 0.7 kept them apart from the codes, and today's anndata decodes that only for a whole frame.
-        return stores.child(self._group["__categories"], column) if "categories" in element.attrs else None
+        # anndata 0.7 and SeuratDisk keep them apart from the codes. Only the first points there with an attribute,
+        # so anndata itself would show SeuratDisk's factors as bare numbers.
+        apart = self._group.get("__categories", ())
+        if "categories" in element.attrs or (element.dtype.kind in _NUMBER_KINDS and column in apart):
+            return stores.child(apart, column)
+        return None
 
     def names(self, rows: slice) -> pd.Index:
         if stores.is_array(self._index) or "codes" not in self._index:
@@ -283,18 +285,16 @@ class StoredFrame:
             stores.is_array(array) and array.dtype.kind in _NUMBER_KINDS and self._categories(column) is None
             for column, array in zip(self.columns, arrays, strict=True)
         )
-        return Matrix(
-            (len(self), len(arrays)),
-            numeric,
-            lambda rows: np.column_stack([stores.read_rows(array, rows) for array in arrays]),
-            columns=tuple(self.columns),
-        )
+        return Matrix((len(self), len(arrays)), numeric, chunks.row_reader(arrays), columns=tuple(self.columns))
 
 
 def _decode(element: Element) -> Any:
     """A column as a NumPy or pandas array. anndata puts it together, from arrays that are read within our limits."""
     if stores.is_array(element):
         values = stores.read_rows(element)
+        if members := (element.dtype.metadata or {}).get("enum"):  # as R writes FALSE, TRUE and NA
+            meanings = {number: _R_LOGICALS.get(name, name) for name, number in members.items()}
+            return pd.Series(values).map(meanings).to_numpy()
         if values.dtype.kind in "OS":  # HDF5 gives text as bytes
             return np.array([as_text(value) for value in values.tolist()], object)
         return values.astype(object) if values.dtype.kind in "UT" else values
@@ -302,9 +302,35 @@ def _decode(element: Element) -> Any:
     from anndata.experimental import read_dispatched
 
     def read_part(read: Callable[[Element], Any], name: str, part: Element, **_: object) -> Any:
-        return _decode(part) if stores.is_array(part) else read(part)
+        if not stores.is_array(part):
+            return read(part)
+        if name.rpartition("/")[2] == "codes":
+            return _codes(part)
+        if name.rpartition("/")[2] == "mask":
+            return stores.read_rows(part).astype(bool)
+        return np.asarray(_decode(part))
 
     return read_dispatched(element, read_part)
+
+
+def _codes(array: Element) -> NDArray[np.signedinteger[Any]]:
+    """Each row's category, or -1 for none. R writes NA there as the lowest integer, or as NaN."""
+    stored = stores.read_rows(array)
+    if stored.dtype.kind == "i":
+        return np.where(stored == np.iinfo(stored.dtype).min, -1, stored)
+    whole: NDArray[np.int64] = np.nan_to_num(stored, nan=-1).astype(np.int64)
+    if not ((whole == stored) | np.isnan(stored)).all():
+        raise ValueError("its codes are not whole numbers")
+    return whole
+
+
+def _require_known_encoding(column: Element) -> None:
+    encoding = _attribute(column, "encoding-type")
+    if stores.is_array(column) or not encoding:
+        return
+    if not encoding.startswith(("categorical", "nullable-")) or _attribute(column, "encoding-version") > "0.2.0":
+        problem = f"is stored in a form that cannot be read as labels ({quoted(encoding)})"
+        raise Unreadable(codes.FILE_FORMAT, problem, "Store it as text or as a categorical, or upgrade mapqc-gate.")
 
 
 def _values(element: Element) -> Element:

@@ -16,6 +16,9 @@ from mapqc_gate.models.findings import InvalidInput, quoted
 Rows: TypeAlias = slice | NDArray[np.intp]
 """Ascending rows. A slice where they are contiguous, so that taking them copies nothing."""
 
+# R's integer NA is the lowest integer, and leaves R as that number.
+_R_INTEGER_NA = frozenset(str(np.iinfo(kind).min) for kind in (np.int32, np.int64))
+
 
 def blocks(count: int, width: int = 1) -> Iterator[slice]:
     """Runs of rows that hold about two million values each."""
@@ -65,6 +68,7 @@ class Labels:
     def coded(cls, cell_codes: NDArray[Any], values: NDArray[Any] | pd.Index | ExtensionArray, column: str) -> Self:
         require_few_labels(len(values), column)
         names = [value if type(value) is str else as_text(value) for value in values.tolist()]
+        names = ["NA" if name in _R_INTEGER_NA else name for name in names]
         require_short_labels(max(map(len, names), default=0), column)
         return cls(cell_codes, names)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mapqc_gate.io.files import cause
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import InvalidInput, quoted
+from mapqc_gate.models.findings import Code, InvalidInput, quoted
 
 _GZIP = b"\x1f\x8b"
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -33,6 +33,8 @@ _IMPOSTORS = [
     (rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed archive or R data file", f"{_UNPACK} {_FROM_R}"),
     (rb"(?s).{257}ustar", "a tar archive", _UNPACK),
     (rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.*(\[Content_Types\]|xl/|_rels/|opendocument)", "a workbook", _AS_CSV),
+    (rb"ARROW1|FEA1", "a Feather file", "Write it as Parquet."),
+    (rb"%%MatrixMarket", "a Matrix Market file, which holds no labels", "Give an h5ad file or a table of cells."),
     (rb"\xff\xfe|\xfe\xff", "UTF-16 text", _AS_CSV),
 ]
 
@@ -45,6 +47,18 @@ class Format(Enum):
     TEXT = auto()
 
 
+class Unreadable(Exception):
+    """A known cause other than plain damage. `reading` puts the name of the file and its part before `problem`."""
+
+    def __init__(self, code: Code, problem: str, fix: str) -> None:
+        super().__init__(problem)
+        self.code, self.problem, self.fix = code, problem, fix
+
+
+class UnknownCodecError(Exception):
+    """Named as the errors of zarr and numcodecs are, which `reading` knows by name so as not to import them."""
+
+
 @contextmanager
 def reading(what: str) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file, which can be any exception, into a finding."""
@@ -52,7 +66,12 @@ def reading(what: str) -> Iterator[None]:
         yield
     except (InvalidInput, MemoryError, ImportError):
         raise
+    except Unreadable as error:
+        raise InvalidInput(error.code(f"{what} {error.problem}.", error.fix)) from error
     except Exception as error:
+        if type(error).__name__ == UnknownCodecError.__name__:
+            message = f"{what} is compressed in a way that cannot be read here: {cause(error)}."
+            raise InvalidInput(codes.FILE_FORMAT(message, "Write it again with gzip or zstd.")) from error
         message = f"{what} is truncated or damaged, and cannot be read: {cause(error)}."
         raise InvalidInput(codes.FILE_DAMAGED(message, "Copy, download or write the file again.")) from error
 
@@ -84,10 +103,24 @@ def identify(path: Path, name: str) -> Format:
             if compressed:
                 raise wrong_format(name, "compressed with gzip", _UNPACK)
             return kind
-    if b"\0" in head or name.lower().endswith((".h5ad", ".zip", ".parquet", ".rds")):
+    if not compressed and _has_user_block(path):
+        return Format.HDF5
+    if b"\0" in head or name.lower().endswith((".h5ad", ".h5mu", ".zip", ".parquet", ".rds")):
         fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, zarr, CSV, TSV or Parquet file."
-        raise wrong_format(name, "damaged, or not in a format that can be read", fix)
+        raise wrong_format(name, "in no format that can be read, or has lost its first bytes", fix)
     return Format.TEXT
+
+
+def _has_user_block(path: Path) -> bool:
+    """HDF5 lets a writer put 512 bytes of its own before the signature, or 1,024, 2,048 and so on."""
+    offset, size = 512, path.stat().st_size
+    with path.open("rb") as file:
+        while offset < size:
+            file.seek(offset)
+            if file.read(len(_HDF5)) == _HDF5:
+                return True
+            offset *= 2
+    return False
 
 
 def is_gzip(path: Path) -> bool:

@@ -7,6 +7,7 @@ import os
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeAlias
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapqc_gate.io.cells import require_within
-from mapqc_gate.io.formats import Format, identify, reading, wrong_format
+from mapqc_gate.io.formats import Format, UnknownCodecError, Unreadable, identify, reading, wrong_format
 from mapqc_gate.io.limits import MAX_CHUNK_BYTES, MAX_LABEL_LENGTH, MAX_NESTING, MAX_ZARR_CHUNKS
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
@@ -85,19 +86,23 @@ def child(group: Element, name: str) -> Element:
     return group[name]
 
 
-def require_bounded(array: Element) -> None:
-    """Refuse an array that would take too much memory or time even to read in part."""
+def require_readable(array: Element) -> None:
+    """Refuse an array that cannot be unpacked, or that would take too much memory or time even to read in part."""
     if array.dtype.itemsize > 4 * MAX_LABEL_LENGTH:
-        raise ValueError(f"its values are longer than {MAX_LABEL_LENGTH:,} characters")
+        problem = f"has room for more than the limit of {MAX_LABEL_LENGTH:,} characters in each value"
+        raise Unreadable(codes.TOO_LARGE, problem, "Load the data with anndata and write it to a new file.")
     chunk_bytes = math.prod(array.chunks or ()) * array.dtype.itemsize
     require_within(chunk_bytes, MAX_CHUNK_BYTES, "The size in bytes of a stored chunk", "Write it with smaller chunks.")
-    chunks = getattr(array, "nchunks", 0)
-    require_within(chunks, MAX_ZARR_CHUNKS, "The number of chunks in an array", "Write it with larger chunks.")
+    if is_zarr(array):
+        what = "The number of chunks in an array"
+        require_within(array.nchunks, MAX_ZARR_CHUNKS, what, "Write it with larger chunks.")
+    else:
+        _load_filters(array)
 
 
 def read_rows(array: Element, rows: slice = slice(None)) -> NDArray[Any]:
     """Rows of a stored array, in this machine's byte order."""
-    require_bounded(array)
+    require_readable(array)
     row_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
     size = len(range(array.shape[0])[rows]) * row_bytes
     require_within(size, MAX_CHUNK_BYTES, "The size in bytes of a stored column", "Give a subset of the cells.")
@@ -105,24 +110,21 @@ def read_rows(array: Element, rows: slice = slice(None)) -> NDArray[Any]:
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("="))
 
 
+def _load_filters(dataset: Element) -> None:
+    """h5py brings gzip and LZF. hdf5plugin adds zstd, Blosc, LZ4 and others, and is loaded only for them."""
+    from h5py.h5z import filter_avail
+
+    settings = dataset.id.get_create_plist()
+    for place in range(settings.get_nfilters()):
+        number = settings.get_filter(place)[0]
+        if not filter_avail(number):
+            import_module("hdf5plugin")
+        if not filter_avail(number):
+            raise UnknownCodecError(f"HDF5 filter {number} is not available")
+
+
 def is_zarr(array: Element) -> bool:
     return hasattr(array, "nchunks")
-
-
-def has_every_chunk(array: Element) -> bool:
-    """Both formats read an absent chunk as zeros, without an error."""
-    require_bounded(array)
-    if is_zarr(array):
-        return bool(array.nchunks_initialized >= array.nchunks)
-    if array.chunks:
-        grid = [math.ceil(size / chunk) for size, chunk in zip(array.shape, array.chunks, strict=True)]
-        return bool(array.id.get_num_chunks() >= math.prod(grid))
-    return bool(array.size == 0 or array.id.get_storage_size() > 0)
-
-
-def require_every_chunk(array: Element) -> None:
-    if not has_every_chunk(array):
-        raise ValueError("some of its values were never written")
 
 
 def _unsafe(name: str, entry: str, what: str) -> InvalidInput:
