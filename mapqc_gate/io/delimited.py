@@ -7,12 +7,13 @@ the columns of a cell table in that dialect.
 import codecs
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 import pyarrow.csv
@@ -23,18 +24,27 @@ from mapqc_gate.io.limits import MAX_LINE_BYTES
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 Record: TypeAlias = tuple[int, list[str]]
 """The number of a row's last line, and its fields."""
 HeaderScore: TypeAlias = Callable[[list[str]], int]
 """How much a row looks like the header that is sought; 0 for not at all."""
 
 ROWS_SEARCHED = 30
+NAME_COLUMNS = ("cell", "cell_id", "cell_name", "barcode", "obs_names", "index", "_index", "__index_level_0__")
+_DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
+_QUOTE_IT = "Write it with double quotes around text; in R, with `quote = TRUE`."
 _SAMPLE_CHARACTERS = 20_000
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
+    escape: str | None
+    """A backslash, if the file writes a quote within a value as R's `write.table` does."""
 
 
 class TextTable:
@@ -60,18 +70,31 @@ class TextTable:
     def _dialects(self) -> Iterator[Dialect]:
         """What CleverCSV sees from each of the first lines on, since a title can mislead it."""
         lines = list(islice((line for line in self._lines if line.strip()), 2 * ROWS_SEARCHED))
+        escaped = self._lines_with_escaped_quotes()
         for allowed in (",;\t|", " "):  # spaces come last, since a title split at spaces can look like a header
             for start, line in enumerate(lines[:ROWS_SEARCHED]):
                 delimiters = [delimiter for delimiter in allowed if delimiter in line]
                 if not delimiters:
                     continue
-                sample = "".join(lines[start : start + ROWS_SEARCHED])[:_SAMPLE_CHARACTERS]
+                sample = _whole_lines([line, *escaped, *lines[start + 1 : start + ROWS_SEARCHED]])
                 found = Detector().detect(encodable(sample), delimiters)
                 if found is not None and found.delimiter:
-                    yield Dialect(found.delimiter)
+                    yield Dialect(found.delimiter, "\\" if escaped and found.escapechar == "\\" else None)
+
+    def _lines_with_escaped_quotes(self) -> list[str]:
+        """A few from anywhere in the file, since its first rows need not show how it writes a quote."""
+        with open_text(self._path) as stream:
+            while block := stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES):
+                if b"\\" in block and (lines := [line for line in block.splitlines(True) if b'\\"' in line]):
+                    return [line.decode(errors="replace") for line in lines[:5]]
+        return []
+
+    def _reader(self, start: int, *, skipinitialspace: bool) -> "Reader":
+        lines, delimiter, escape = islice(self._lines, start, None), self.dialect.delimiter, self.dialect.escape
+        return csv.reader(lines, delimiter=delimiter, escapechar=escape, skipinitialspace=skipinitialspace)
 
     def _records(self, start: int) -> Iterator[Record]:
-        reader = csv.reader(islice(self._lines, start, None), delimiter=self.dialect.delimiter, skipinitialspace=True)
+        reader = self._reader(start, skipinitialspace=True)
         for row in reader:
             if any(fields := [field.strip() for field in row]):
                 yield start + reader.line_num, fields
@@ -81,14 +104,50 @@ class TextTable:
         return self._records(self._header_lines)
 
     def _aligned(self, header: list[str]) -> list[str]:
-        """Rows have a field more than the header if R gave them names, or if they end in a delimiter."""
+        """If each row has a field more than the header, give the header an unnamed one at the right end.
+
+        There are three causes: R's row names, a delimiter that ends each row, and a delimiter within a value.
+        """
         rows: list[list[str]] = []
         with suppress(csv.Error):
-            rows.extend(row for _, row in islice(self.records(), ROWS_SEARCHED))
-        rows = rows[:-1] or rows  # `head` may end within a row
-        if not rows or any(len(row) != len(header) + 1 for row in rows):
-            return header
-        return ["", *header] if any(row[-1] for row in rows) else [*header, ""]
+            rows.extend(takewhile(lambda row: len(row) == len(header) + 1, (row for _, row in self._head_records())))
+        if not rows or len(rows) < sum(1 for _ in islice(self._head_records(), ROWS_SEARCHED)):
+            return header  # uneven rows are reported when they are read
+        with_row_names, with_empty_end = ["", *header], [*header, ""]
+        may_have_names = _may_have_row_names(header, rows) and not self._splits_a_phrase()
+        if any(row[-1] for row in rows):
+            if may_have_names:
+                return with_row_names
+            problem = (
+                f"the rows have {len(header) + 1} fields and the header has {len(header)}, "
+                f"so a value holds an unquoted {_DELIMITER_NAMES[self.dialect.delimiter]}"
+            )
+            raise malformed(self._name, problem, _QUOTE_IT)
+        if not may_have_names:
+            return with_empty_end
+
+        # The last field is always empty, which fits both other causes. Numbered columns should hold numbers.
+        shifted, unshifted = (_numbers_in_numbered_columns(names, rows) for names in (with_row_names, with_empty_end))
+        if shifted != unshifted:
+            return with_row_names if shifted > unshifted else with_empty_end
+        if all(row[0].isdigit() or row[0] in row[1:] for row in rows):  # R's own row numbers, or an id once more
+            return with_row_names
+        if not shifted:
+            return with_empty_end
+        problem = "each row has a field more than the header: either a row name at its start or an empty one at its end"
+        raise malformed(self._name, problem, "Add a name for that field to the header.")
+
+    def _head_records(self) -> Iterator[Record]:
+        """`records`, without the row that `head` may end within."""
+        is_cut = len(self._head) == MAX_LINE_BYTES
+        return (record for record in self.records() if not is_cut or record[0] < len(self._lines))
+
+    def _splits_a_phrase(self) -> bool:
+        """Whether rows are split as in `CD4-positive, alpha-beta T cell`, although the header has no such spaces."""
+        reader = self._reader(self._header_lines - 1, skipinitialspace=False)
+        header, *rows = islice(filter(None, reader), ROWS_SEARCHED)
+        spaced = [any(re.match(r" [^\W\d]", field) for field in row[1:]) for row in (header, *rows)]
+        return self.dialect.delimiter in ",;" and not spaced[0] and all(spaced[1:])
 
     def batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
         """Those columns of the whole file as text, some rows at a time."""
@@ -110,6 +169,7 @@ class TextTable:
             pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=self.dialect.delimiter,
+                escape_char=self.dialect.escape or False,
                 newlines_in_values=True,
                 # Arrow prints a traceback if it has to hand over a row that is not UTF-8.
                 invalid_row_handler=on_uneven_row if self._is_utf8() else None,
@@ -126,6 +186,9 @@ class TextTable:
                     row = uneven[0]
                     problem = f"the row {quoted(row.text)} has {row.actual_columns} fields, not {row.expected_columns}"
                     fix = "If the file was cut short, copy it again. Otherwise remove the row, or quote its values."
+                    if row.actual_columns > row.expected_columns:
+                        problem += f", so a value may hold an unquoted {_DELIMITER_NAMES[self.dialect.delimiter]}"
+                        fix = _QUOTE_IT
                     raise malformed(self._name, problem, fix) from error
                 if "UTF8" in str(error):
                     raise not_utf8(self._name) from error
@@ -139,6 +202,32 @@ class TextTable:
             except UnicodeDecodeError:
                 return False
         return True
+
+
+def _whole_lines(lines: list[str]) -> str:
+    """As many as CleverCSV can look at quickly."""
+    text = "\n".join(line.rstrip("\r\n") for line in lines) + "\n"
+    return text[: text.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1 or _SAMPLE_CHARACTERS]
+
+
+def _may_have_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """Row names differ from each other, and the header has no field for them."""
+
+    def distinct(place: int) -> bool:
+        return len({row[place] for row in rows}) == len(rows)
+
+    header_names_them = not header[0] or (loosely(header[0]) in NAME_COLUMNS and not distinct(1))
+    return distinct(0) and not header_names_them
+
+
+def _numbers_in_numbered_columns(header: list[str], rows: list[list[str]]) -> int:
+    places = [place for place, name in enumerate(header) if name[-1:].isdigit()]
+    return sum(bool(_NUMBER.fullmatch(row[place])) for row in rows[:ROWS_SEARCHED] for place in places)
+
+
+def loosely(name: str) -> str:
+    """A column's name without regard to case, or to spaces for underscores."""
+    return "_".join(name.casefold().split())
 
 
 def best_header(rows: Sequence[Record], score: HeaderScore) -> Record | None:

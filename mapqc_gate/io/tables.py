@@ -24,7 +24,7 @@ from mapqc_gate.io.cells import (
     require_short_labels,
     require_within,
 )
-from mapqc_gate.io.delimited import TextTable, malformed, not_utf8
+from mapqc_gate.io.delimited import NAME_COLUMNS, TextTable, loosely, malformed, not_utf8
 from mapqc_gate.io.formats import Format, identify, open_text, reading, wrong_format
 from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_LINE_BYTES, MAX_SHEET_BYTES
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
@@ -32,7 +32,6 @@ from mapqc_gate.models.manifest import Columns, Source
 
 _NUMBERED = re.compile(r"([^\W\d].{0,200}?)[ ._-]?(\d{1,6})")
 _DECIMAL = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
-_NAME_COLUMNS = ("cell", "cell_id", "cell_name", "barcode", "obs_names", "index", "_index", "__index_level_0__")
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "null", "none")
 _SHEET_FIELDS = ("sample", "dataset", "condition", "donor")
 _ONE_ROW_A_SAMPLE = "Keep one row for each sample."
@@ -137,8 +136,8 @@ class TableCells:
         return labels, coordinates - labels
 
     def _family(self, key: str) -> list[int]:
-        wanted = _loosely(key.rstrip(" ._-"))
-        return next((places for prefix, places in self._families.items() if _loosely(prefix) == wanted), [])
+        wanted = loosely(key.rstrip(" ._-"))
+        return next((places for prefix, places in self._families.items() if loosely(prefix) == wanted), [])
 
     def _is_number(self, place: int) -> bool:
         if place not in self._columns:
@@ -152,8 +151,13 @@ def _families(header: Sequence[str]) -> dict[str, list[int]]:
     members, first_spelling = defaultdict(list), dict[str, str]()
     for place, name in enumerate(header):
         if match := _NUMBERED.fullmatch(name):
-            prefix = first_spelling.setdefault(_loosely(match[1]), match[1])
+            prefix = first_spelling.setdefault(loosely(match[1]), match[1])
             members[prefix].append((int(match[2]), place))
+    # pandas and R head the columns of a bare matrix 0, 1, 2 or 1, 2, 3. R reads those back as X1, X2, X3.
+    bare = [(int(name), place) for place, name in enumerate(header) if re.fullmatch(r"\d{1,6}", name)]
+    numbers = {number for number, _ in bare}
+    if {0, 1} <= numbers or {1, 2} <= numbers:
+        members["numbered" if "x" in first_spelling else "X"] = bare
     return {prefix: [place for _, place in sorted(found)] for prefix, found in members.items() if len(found) > 1}
 
 
@@ -165,8 +169,8 @@ def _numbered_columns(row: list[str]) -> int:
 
 
 def _name_column(header: Sequence[str]) -> int | None:
-    names = [_loosely(name) for name in header]
-    for name in _NAME_COLUMNS:
+    names = [loosely(name) for name in header]
+    for name in NAME_COLUMNS:
         if name in names:
             return names.index(name)
     return 0 if names[:1] == [""] else None
@@ -175,14 +179,10 @@ def _name_column(header: Sequence[str]) -> int | None:
 def _column_of(name: str, header: Sequence[str], file: str) -> int | None:
     """By its exact name, or else by one that differs only in case, or in spaces for underscores."""
     exact = [place for place, own in enumerate(header) if own == name]
-    places = exact or [place for place, own in enumerate(header) if _loosely(own) == _loosely(name)]
+    places = exact or [place for place, own in enumerate(header) if loosely(own) == loosely(name)]
     if len(places) > 1:
         raise malformed(file, f"{len(places)} columns are named {quoted(name)}", "Give each column its own name.")
     return places[0] if places else None
-
-
-def _loosely(name: str) -> str:
-    return "_".join(name.casefold().split())
 
 
 def _unquoted(column: pa.Array) -> pa.Array:
@@ -237,8 +237,8 @@ def read_sheet(path: Path, columns: Columns) -> Sheet:
     names = {field: list(dict.fromkeys([getattr(columns, field) or field, field])) for field in _SHEET_FIELDS}
 
     def fields_named(row: list[str]) -> int:
-        present = set(map(_loosely, row))
-        found = [field for field in _SHEET_FIELDS if present & set(map(_loosely, names[field]))]
+        present = set(map(loosely, row))
+        found = [field for field in _SHEET_FIELDS if present & set(map(loosely, names[field]))]
         return len(found) if "sample" in found and len(found) > 1 else 0
 
     if identify(path, file) is not Format.TEXT:

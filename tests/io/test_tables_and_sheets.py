@@ -28,6 +28,21 @@ def with_header(change):
     return lambda table: table.rename(columns=change).to_csv()
 
 
+def write_table(table, sep=" "):
+    """As R's function does: row names without a header field, and a backslash before a quote within a value."""
+
+    def row(values):
+        fields = ['"' + value.replace('"', '\\"') + '"' if isinstance(value, str) else str(value) for value in values]
+        return sep.join(fields) + "\n"
+
+    named = table.astype(object).set_axis(table.index.astype(str))
+    return row(table.columns) + "".join(map(row, named.itertuples()))
+
+
+def only_last(table, value, others=""):
+    return table.assign(notes=[others] * (len(table) - 1) + [value])
+
+
 def width(table):
     return table.shape[1]
 
@@ -54,6 +69,13 @@ SAVED = {
     "columns reversed": lambda table: table.iloc[:, ::-1].to_csv(),
     "other columns": lambda table: table.assign(notes='a; b, "c"\nd').to_csv(),
     "non-breaking spaces": lambda table: table.to_csv().replace("sample 9", "sample\u00a09", 1),
+    "escaped quotes": lambda table: write_table(table.assign(notes='called "fresh" by the lab')),
+    "escaped quotes and commas": lambda table: write_table(table.assign(notes='a 5", long'), ","),
+    "a late escaped quote": lambda table: write_table(only_last(table, 'a 5" biopsy', "none")),
+    "a backslash that ends a value": lambda table: table.assign(path="C:\\runs\\").iloc[:, ::-1].to_csv(quoting=1),
+    "row names, last column mostly empty": lambda table: only_last(table, "x").to_csv(sep="\t", index_label=False),
+    "row names, last column empty": lambda table: table.assign(notes="").to_csv(sep="\t", index_label=False),
+    "delimiter ends rows, not header": lambda table: table.to_csv().replace("\n", ",\n").replace(",\n", "\n", 1),
     "write.table": lambda table: table.to_csv(sep=" ", index_label=False),
     "write.table with tabs": lambda table: table.to_csv(sep="\t", index_label=False),
 }
@@ -87,6 +109,44 @@ def test_numbered_columns_are_in_numeric_order(tmp_path):
     assert_clean(prepare(path, **JOINT | {"embedding": None}))
     path = saved(tmp_path, table.assign(harmony_1=0.1, harmony_2=0.2, harmony_3=0.3).to_csv())
     assert "'PC', 'harmony'" in text(prepare(path, **JOINT | {"embedding": None}), "embedding-ambiguous")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("embedding", [None, "X"])
+def test_columns_named_by_bare_numbers_are_the_embedding_x(first, embedding, tmp_path):
+    table = as_table(mapping()).rename(columns={f"X_emb_{i + 1}": str(i + first) for i in range(6)})
+    table = table.assign(ann_level_1="Immune", ann_level_2="Myeloid").iloc[:, ::-1]
+    table.to_parquet(tmp_path / "a.parquet")
+    for path in (saved(tmp_path, table.to_csv()), tmp_path / "a.parquet"):
+        assert_clean(prepare(path, **JOINT | {"embedding": embedding}))
+
+
+def test_two_runs_of_bare_numbers_are_not_joined(tmp_path):
+    table = as_table(mapping()).rename(columns={f"X_emb_{i + 1}": str(i % 4) for i in range(6)})
+    prepared = prepare(saved(tmp_path, table.to_csv()), **JOINT | {"embedding": "X"})
+    assert "2 columns are named '0'" in text(prepared, "table-malformed")
+
+
+def test_an_escaped_quote_in_a_label_is_a_quote(tmp_path):
+    table = as_table(mapping()).replace({"sample 16": '5"'})
+    for sep in " ,\t":
+        assert '5"' in set(prepare(saved(tmp_path, write_table(table, sep)), **JOINT).mapping.query.samples["name"])
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"index": False}, {"index_label": "cell"}, {"index_label": "Row.names"}, {"index_label": False}]
+)
+@pytest.mark.parametrize("rows", ["type ", "type 1"])
+def test_an_unquoted_comma_is_named(rows, options, tmp_path):
+    content = as_table(mapping()).to_csv(**options).replace(rows, f"CD4-positive, {rows}")
+    assert "unquoted comma" in text(prepare(saved(tmp_path, content), **JOINT), "table-malformed")
+
+
+def test_an_extra_field_that_could_be_at_either_end_is_refused(tmp_path):
+    table = as_table(mapping())
+    table.insert(6, "counts", 1000)
+    content = table.assign(genes=200, notes="").to_csv(index_label=False)
+    assert "either a row name" in text(prepare(saved(tmp_path, content), **JOINT), "table-malformed")
 
 
 def test_a_tables_labels_mean_what_was_typed(tmp_path):
@@ -177,6 +237,7 @@ def test_the_querys_row_is_not_applied_to_a_reference_sample_of_that_id(tmp_path
         (lambda rows: rows.replace("sample 12", "sample 21"), "labels-missing", "'sample 12'"),
         (lambda rows: rows.replace("sample,", "id,"), "table-malformed", "header with 'sample'"),
         (lambda rows: rows.replace("disease", "IPF, severe"), "table-malformed", "line 6 has 5 fields"),
+        (lambda rows: rows.replace("donor ", "Smith, donor "), "table-malformed", "unquoted comma"),
         (lambda rows: rows.replace("disease", "é").encode("cp1252"), "table-malformed", "UTF-8"),
         (lambda rows: b"PK\x03\x04\0\0[Content_Types].xml", "file-format", "workbook"),
     ],
