@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
@@ -32,7 +33,7 @@ _IMPOSTORS = [
     (rb"[XB]\n\0\0\0|A\n[23]\n|RD[XAB][23]\n", "an R data file (.rds or .RData)", _FROM_R),
     (rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed archive or R data file", f"{_UNPACK} {_FROM_R}"),
     (rb"(?s).{257}ustar", "a tar archive", _UNPACK),
-    (rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.*(\[Content_Types\]|xl/|_rels/|opendocument)", "a workbook", _AS_CSV),
+    (rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.*opendocument", "an .xls, .ods or password-protected workbook", _AS_CSV),
     (rb"ARROW1|FEA1", "a Feather file", "Write it as Parquet."),
     (rb"%%MatrixMarket", "a Matrix Market file, which holds no labels", "Give an h5ad file or a table of cells."),
     (rb"\xff\xfe|\xfe\xff", "UTF-16 text", _AS_CSV),
@@ -44,6 +45,7 @@ class Format(Enum):
     ZARR_FOLDER = auto()
     ZARR_ZIP = auto()
     PARQUET = auto()
+    XLSX = auto()
     TEXT = auto()
 
 
@@ -102,13 +104,18 @@ def identify(path: Path, name: str) -> Format:
         if head.startswith(signature):
             if compressed:
                 raise wrong_format(name, "compressed with gzip", _UNPACK)
-            return kind
+            return Format.XLSX if kind is Format.ZARR_ZIP and _is_workbook(path, name) else kind
     if not compressed and _has_user_block(path):
         return Format.HDF5
     if b"\0" in head or name.lower().endswith((".h5ad", ".h5mu", ".zip", ".parquet", ".rds")):
         fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, zarr, CSV, TSV or Parquet file."
         raise wrong_format(name, "in no format that can be read, or has lost its first bytes", fix)
     return Format.TEXT
+
+
+def _is_workbook(path: Path, name: str) -> bool:
+    with reading(quoted(name)), zipfile.ZipFile(path) as archive:
+        return "[Content_Types].xml" in archive.namelist()
 
 
 def _has_user_block(path: Path) -> bool:

@@ -11,6 +11,7 @@ MAX_LABEL_LENGTH = 1000
 MAX_DOCUMENT_BYTES = 256 * 1024  # a manifest or a policy
 MAX_NESTING = 20  # of a document, or of groups in a file
 MAX_SHEET_BYTES = 64 * 1024**2
+MAX_SHEET_FIELDS = 10_000_000  # of a workbook, where empty ones take no bytes
 MAX_LINE_BYTES = 4 * 1024**2  # of a table
 MAX_CHUNK_BYTES = 4 * 1024**3  # of one chunk or one column of a stored array, uncompressed
 MAX_ZARR_CHUNKS = 200_000  # of one array

@@ -65,6 +65,9 @@ def open_store(
                 # Consolidated metadata could describe arrays otherwise than the files that were vetted.
                 root = zarr.open_group(store, mode="r", path=inner, use_consolidated=False)
                 stack.callback(store.close)
+            elif kind is Format.XLSX:
+                fix = 'Save it as "CSV UTF-8". Only a sample sheet may be a workbook.'
+                raise wrong_format(name, "a workbook", fix)
             else:
                 raise wrong_format(name, "a table, not an AnnData file", "Give an h5ad or zarr file.")
         yield root

@@ -1,9 +1,11 @@
 """Tables of cells, with the embedding in numbered columns such as `PC_1`, and sample sheets."""
 
 import re
+import warnings
+import zipfile
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -24,9 +26,19 @@ from mapqc_gate.io.cells import (
     require_short_labels,
     require_within,
 )
-from mapqc_gate.io.delimited import NAME_COLUMNS, TextTable, loosely, malformed, not_utf8
+from mapqc_gate.io.delimited import (
+    NAME_COLUMNS,
+    ROWS_SEARCHED,
+    HeaderScore,
+    Record,
+    TextTable,
+    best_header,
+    loosely,
+    malformed,
+    not_utf8,
+)
 from mapqc_gate.io.formats import Format, identify, open_text, reading, wrong_format
-from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_LINE_BYTES, MAX_SHEET_BYTES
+from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_LINE_BYTES, MAX_SHEET_BYTES, MAX_SHEET_FIELDS
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 from mapqc_gate.models.manifest import Columns, Source
 
@@ -241,23 +253,63 @@ def read_sheet(path: Path, columns: Columns) -> Sheet:
         found = [field for field in _SHEET_FIELDS if present & set(map(loosely, names[field]))]
         return len(found) if "sample" in found and len(found) > 1 else 0
 
-    if identify(path, file) is not Format.TEXT:
-        raise wrong_format(file, "not a text table", "Save the sample sheet as CSV or TSV.")
+    kind = identify(path, file)
+    if kind not in (Format.TEXT, Format.XLSX):
+        raise wrong_format(file, "not a text table or a workbook", "Save the sample sheet as CSV, TSV or xlsx.")
     with reading(quoted(file)):
-        table = TextTable(path, file, _sheet_bytes(path), fields_named)
-        if not table.header:
+        header, records = (_workbook_table if kind is Format.XLSX else _text_table)(path, fields_named)
+        if not header:
             others = all_quoted(names[field][0] for field in _SHEET_FIELDS[1:])
             problem = f"no row is a header with {quoted(names['sample'][0])} and at least one of {others}"
             raise malformed(file, problem, "Head the sheet's columns with these names, or name the sheet's own.")
-        places = _sheet_places(names, table.header, file)
+        places = _sheet_places(names, header, file)
         rows = []
-        for line, row in table.records():
-            if any(row[len(table.header) :]):
-                problem = f"line {line} has {len(row)} fields, and the header has {len(table.header)}"
-                raise malformed(file, problem, f"Put double quotes around a value with {table.dialect.delimiter!r}.")
+        for line, row in records:
             rows.append(_sheet_row(line, row, places, file))
             require_within(len(rows), MAX_LABELS, f"The number of rows in {quoted(file)}, at least,", _ONE_ROW_A_SAMPLE)
     return Sheet(frozenset(places), tuple(rows))
+
+
+def _text_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Record]]:
+    table = TextTable(path, path.name, _sheet_bytes(path), score)
+
+    def records() -> Iterator[Record]:
+        for line, row in table.records():
+            if any(row[len(table.header) :]):
+                problem = f"line {line} has {len(row)} fields, and the header has {len(table.header)}"
+                fix = f"Put double quotes around a value with {table.dialect.delimiter!r}."
+                raise malformed(path.name, problem, fix)
+            yield line, row
+
+    return table.header, records()
+
+
+def _workbook_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Record]]:
+    """From the one visible worksheet that has the header."""
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    require_within(size, MAX_SHEET_BYTES, f"The unpacked size of {quoted(path.name)} in bytes", _ONE_ROW_A_SAMPLE)
+    tables = {}
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # it warns of styles and drop-down lists
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        visible = [worksheet for worksheet in book.worksheets if worksheet.sheet_state == "visible"]
+        fields = 0
+        for worksheet in visible:
+            worksheet.reset_dimensions()  # some programs write a size that is too small
+            records = []
+            for line, values in enumerate(worksheet.iter_rows(values_only=True), 1):
+                fields += max(1, len(values))
+                require_within(fields, MAX_SHEET_FIELDS, "The number of fields, at least,", _ONE_ROW_A_SAMPLE)
+                if any(row := ["" if value is None else as_text(value).strip() for value in values]):
+                    records.append((line, row))
+            if header := best_header(records[:ROWS_SEARCHED], score):
+                tables[worksheet.title] = header[1], records[records.index(header) + 1 :]
+    if len(tables) > 1:
+        problem = f"several worksheets could be the sample sheet: {all_quoted(tables)}"
+        raise malformed(path.name, problem, "Keep all samples in one of them, and hide or delete the others.")
+    return next(iter(tables.values()), ([], []))
 
 
 def _sheet_bytes(path: Path) -> bytes:

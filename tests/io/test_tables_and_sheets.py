@@ -4,6 +4,7 @@ import csv
 import gzip
 
 import numpy as np
+import openpyxl
 import pytest
 from input_cases import (
     APART,
@@ -202,6 +203,46 @@ def test_a_sheet_however_it_was_saved(form, tmp_path):
     assert_clean(prepare(without_labels(), sample_sheet=sheet, **JOINT))
 
 
+def workbook(path, **worksheets):
+    book = openpyxl.Workbook()
+    book.active.append(["Samples of our study, by condition"])
+    for title, table in worksheets.items():
+        worksheet = book.create_sheet(title)
+        worksheet.sheet_state = "hidden" if title == "hidden" else "visible"
+        for row in [["Sample list"], [], list(table.columns.str.title()), [], *table.to_numpy().tolist()]:
+            worksheet.append([None, *row])
+    book.save(path)
+    return path
+
+
+def test_a_sheet_in_a_workbook(tmp_path):
+    rows = sheet_of(sides()[0])
+    path = workbook(tmp_path / "download", hidden=rows.assign(condition="old"), samples=rows)
+    assert_clean(prepare(without_labels(), sample_sheet=path, **JOINT))
+
+
+def test_numbers_in_a_workbook_are_labels(tmp_path):
+    adata, rows = without_labels(), sheet_of(sides()[0])
+    adata.obs["sample"] = adata.obs["sample"].str.removeprefix("sample ")
+    rows["sample"] = rows["sample"].str.removeprefix("sample ").astype(float)
+    found = prepare(adata, sample_sheet=workbook(tmp_path / "a.xlsx", samples=rows), **JOINT).mapping
+    assert found.query.samples.set_index("name")["condition"]["16"] == "disease"
+
+
+def test_a_bad_workbook_gets_its_cause_named(tmp_path, monkeypatch):
+    def finding(code, **worksheets):
+        return text(prepare(without_labels(), sample_sheet=workbook(tmp_path / "a.xlsx", **worksheets), **JOINT), code)
+
+    rows = sheet_of(sides()[0])
+    assert "'first', 'second'" in finding("table-malformed", first=rows, second=rows)
+    assert "no row is a header" in finding("table-malformed", samples=rows.rename(columns={"sample": "id"}))
+    assert "Only a sample sheet may be a workbook" in text(prepare(tmp_path / "a.xlsx", **JOINT), "file-format")
+    monkeypatch.setattr("mapqc_gate.io.tables.MAX_SHEET_FIELDS", 20)
+    assert "number of fields" in finding("too-large", samples=rows)
+    monkeypatch.setattr("mapqc_gate.io.tables.MAX_SHEET_BYTES", 1000)
+    assert "unpacked size" in finding("too-large", samples=rows)
+
+
 def test_an_accent_matches_however_it_is_composed(tmp_path):
     sheet = saved(tmp_path, sheet_of(sides()[0]).to_csv().replace("sample 9", "Zoe\u0308"))
     adata = without_labels()
@@ -239,7 +280,8 @@ def test_the_querys_row_is_not_applied_to_a_reference_sample_of_that_id(tmp_path
         (lambda rows: rows.replace("disease", "IPF, severe"), "table-malformed", "line 6 has 5 fields"),
         (lambda rows: rows.replace("donor ", "Smith, donor "), "table-malformed", "unquoted comma"),
         (lambda rows: rows.replace("disease", "é").encode("cp1252"), "table-malformed", "UTF-8"),
-        (lambda rows: b"PK\x03\x04\0\0[Content_Types].xml", "file-format", "workbook"),
+        (lambda rows: b"\xd0\xcf\x11\xe0\0\0", "file-format", "workbook"),
+        (lambda rows: b"PK\x03\x04\0\0[Content_Types].xml", "file-damaged", "truncated"),
     ],
 )
 def test_a_bad_sheet_gets_its_cause_named(change, code, words, tmp_path):
