@@ -199,7 +199,7 @@ def _pinned(
         place, sha256 = str(real(Path(data).parent) / Path(data).name), sha256_of(Path(data))
     else:
         return None
-    layout = {key: getattr(loaded.input, key) for key in ("embedding", "columns", "query_label", "control")}
+    layout = {key: getattr(loaded.input, key) for key in ("modality", "embedding", "columns", "query_label", "control")}
     sample_sheet = str(real(Path(sheet))) if sheet else earlier.sample_sheet if earlier else None
     return Reference(data=place, sha256=sha256, sample_sheet=sample_sheet, **layout)
 

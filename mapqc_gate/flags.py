@@ -19,6 +19,7 @@ class Kind(Enum):
     COLUMN = "COLUMN"
     LABEL = "VALUE"
     FILE = "FILE"
+    MODALITY = "NAME"
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,12 @@ _TABLE = (
         "the query's own embedding from before the mapping, such as X_pca",
         "Optional: the query's own embedding from before the mapping.",
     ),
+    Flag(
+        "modality",
+        Kind.MODALITY,
+        "in a MuData file, the modality that was mapped, such as rna",
+        "The modality of the MuData file that was mapped.",
+    ),
 )
 FLAGS = {flag.keyword: flag for flag in _TABLE}
 
@@ -115,3 +122,4 @@ class Flags(TypedDict, total=False):
     donor: str | None
     sample_sheet: Location | None
     embedding_before: str | None
+    modality: str | None

@@ -33,7 +33,7 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     given = checked_flags(flags)
     if isinstance(sheet := given.get("sample_sheet"), Path):
         given["sample_sheet"] = _path_from(folder, sheet)
-    with open_cells(data) as cells:
+    with open_cells(data, modality=flags.get("modality")) as cells:
         guesses, columns = guess_keys(cells, given), tuple(cells.columns)
     joint = bool(guesses["role"].chosen or guesses["role"].candidates)
     required = (
@@ -44,7 +44,10 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     entries = {key: _entry(key, guess, key in required) for key, guess in guesses.items()}
 
     lines = ["# A mapqc-gate submission. Paths start from this file's folder.", "version: 1"]
-    lines += [f"data: {_scalar(_path_from(folder, data))}", "", *entries["embedding"], "", "columns:"]
+    lines.append(f"data: {_scalar(_path_from(folder, data))}")
+    if "modality" in entries:
+        lines += ["", *entries["modality"]]
+    lines += ["", *entries["embedding"], "", "columns:"]
     for key in Columns.model_fields:
         if key != "role" or joint:
             lines += [f"  {line}" for line in entries[key]]

@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 def query_expression(prepared: Prepared, other: object = None, layer: str | None = None) -> Expression | Finding:
     """From the query's own data or from `other`, a `Path` or an AnnData. A finding says why there is none."""
     assert prepared.mapping is not None
-    names = prepared.mapping.names
+    names, modality = prepared.mapping.names, prepared.provenance.query.modality
     if isinstance(other, Address):
         return codes.EXPRESSION_UNREADABLE("Expression is not fetched from an address.", "Give the path of a copy.")
     try:
         if other is None:
             rows = np.arange(len(names)) if prepared.query_rows is None else prepared.query_rows
             in_x = prepared.provenance.query.embedding == "X"
-            return read_expression(prepared.query_data, rows, layer, x_is_embedding=in_x)
-        return read_expression(other, matching_rows(other, names), layer)
+            return read_expression(prepared.query_data, rows, layer, x_is_embedding=in_x, modality=modality)
+        return read_expression(other, matching_rows(other, names, modality), layer, modality=modality)
     except InvalidInput as error:
         found = error.findings[0]
     # The verdict does not rest on expression, so no fault in it is an error. Its absence is one if it was asked for.

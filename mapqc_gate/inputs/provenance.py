@@ -50,6 +50,7 @@ def describe(source: LocatedSource | None, raw: RawCells | None) -> Input:
     declared = source.declared
     described = Input(
         file=declared.data or None,
+        modality=declared.modality,
         embedding=raw.embedding if raw else declared.embedding,
         columns=declared.columns,
         query_label=declared.query_label,

@@ -30,7 +30,7 @@ Place: TypeAlias = "AnnData | Path | Address"
 FlagValue: TypeAlias = str | tuple[str, ...] | Path
 GivenFlags: TypeAlias = Mapping[str, FlagValue]
 
-_ENDING = re.compile(r"(?:(?:\.mapqc)?\.ya?ml|(?:\.(?:h5ad|zarr|csv|tsv|txt|parquet))?(?:\.gz|\.zip)?)\Z", re.I)
+_ENDING = re.compile(r"(?:(?:\.mapqc)?\.ya?ml|(?:\.(?:h5ad|h5mu|zarr|csv|tsv|txt|parquet))?(?:\.gz|\.zip)?)\Z", re.I)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""The cells of an AnnData, whether it is in memory, backed, or an h5ad or zarr file.
+"""The cells of an AnnData, whether it is in memory, backed, or an h5ad, h5mu or zarr file.
 
 `anndata.read_h5ad` would load every column and embedding, and check no size first. So a file is opened as a
 `StoredAnnData`, which has anndata decode one element at a time. One reader then serves it and a real AnnData alike.
@@ -6,7 +6,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -17,12 +17,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.flags import FLAGS
 from mapqc_gate.io import chunks, stores
-from mapqc_gate.io.cells import Labels, Matrix, as_text, require_few_labels, require_within
+from mapqc_gate.io.cells import (
+    CellData,
+    Labels,
+    Matrix,
+    as_text,
+    blocks,
+    require_few_labels,
+    require_room,
+    require_within,
+)
 from mapqc_gate.io.formats import Unreadable, reading, wrong_format
 from mapqc_gate.io.stores import Element
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import quoted
+from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -37,7 +47,7 @@ _R_LOGICALS = {"FALSE": False, "TRUE": True, "NA": None}
 class AnnDataCells:
     """Looks at `obs` and `obsm` alone, and at `X` only when asked for it."""
 
-    def __init__(self, adata: AnnData | StoredAnnData, file: str | None = None) -> None:
+    def __init__(self, adata: AnnData | StoredAnnData | _SharedParts, file: str | None = None) -> None:
         self._adata, self._file = adata, file
         self._keys = {str(key): key for key in adata.obs.columns}
         self.cells = len(adata.obs)
@@ -82,7 +92,7 @@ class AnnDataCells:
         return reading(f"In {quoted(self._file) if self._file else 'the AnnData'}, {what}")
 
 
-def x_of(adata: AnnData | StoredAnnData) -> AnyMatrix | None:
+def x_of(adata: AnnData | StoredAnnData | _SharedParts) -> AnyMatrix | None:
     if getattr(adata, "isbacked", False) and "X" not in adata.file:  # type: ignore[union-attr]
         return None  # asking for it would raise, and what it raises depends on anndata's version
     return adata.X
@@ -149,23 +159,100 @@ def checked_indptr(dataset: AnyMatrix) -> NDArray[np.int64]:
     return indptr
 
 
-class StoredAnnData:
-    """An h5ad or zarr file with the attributes of an AnnData. Each part is vetted and opened when it is first used."""
+class MuDataCells:
+    """One modality's cells. Columns and embeddings that it lacks come from those that all modalities share."""
 
-    def __init__(self, path: Path, name: str, stack: ExitStack) -> None:
+    def __init__(self, modality: AnnDataCells, shared: AnnDataCells, file: str) -> None:
+        self._own, self._shared, self._file = modality, shared, file
+        self.cells, self.names = modality.cells, modality.names
+        self.columns = list(dict.fromkeys([*modality.columns, *shared.columns]))
+
+    @property
+    def embeddings(self) -> list[str]:
+        return list(dict.fromkeys([*self._own.embeddings, *self._shared.embeddings]))
+
+    def labels(self, column: str) -> Labels | None:
+        if column in self._own.columns:
+            return self._own.labels(column)
+        shared = self._shared.labels(column)
+        return None if shared is None else shared[self._shared_rows]
+
+    def matrix(self, key: str) -> Matrix | None:
+        if key in self._own.embeddings:
+            return self._own.matrix(key)
+        shared = self._shared.matrix(key)
+        if shared is None or shared.shape[:1] != (self._shared.cells,):
+            return None
+
+        @cache
+        def whole() -> NDArray[Any]:
+            require_room(*shared.shape)
+            return np.concatenate([shared.read(rows) for rows in blocks(*shared.shape)])
+
+        return replace(
+            shared, shape=(self.cells, *shared.shape[1:]), read=lambda rows: whole()[self._shared_rows[rows]]
+        )
+
+    @cached_property
+    def _shared_rows(self) -> NDArray[np.intp]:
+        require_room(self._shared.cells)
+        own, shared = self._own.names(slice(None)), self._shared.names(slice(None))
+        if own.equals(shared):
+            return np.arange(self.cells)
+        if shared.has_duplicates or own.has_duplicates or not own.isin(shared).all():
+            message = f"In {quoted(self._file)}, the modality's cells cannot be found by name among the shared ones."
+            fix = "Copy the columns and the embedding into the modality, or make the cell names unique."
+            raise InvalidInput(codes.FILE_FORMAT(message, fix))
+        return shared.get_indexer(own)
+
+
+def stored_cells(path: Path, name: str, stack: ExitStack, modality: str | None) -> CellData:
+    adata = StoredAnnData(path, name, stack, modality)
+    cells = AnnDataCells(adata, name)
+    return cells if adata.shared is None else MuDataCells(cells, AnnDataCells(adata.shared, name), name)
+
+
+@dataclass(frozen=True)
+class _SharedParts:
+    """What a MuData file holds for all its modalities together."""
+
+    obs: StoredFrame
+    obsm: Mapping[str, AnyMatrix]
+    X: None = None
+
+
+class StoredAnnData:
+    """An h5ad or zarr file with the attributes of an AnnData. Each part is vetted and opened when it is first used.
+
+    Of a MuData file, one modality. Other files take no notice of `modality`, so that the same flags can read a MuData
+    query, its h5ad reference and its packed copy.
+    """
+
+    def __init__(self, path: Path, name: str, stack: ExitStack, modality: str | None = None) -> None:
         self._path, self._name, self._stack = path, name, stack
-        self._root = self._open("obs", "obsm")
+        self._root = stack.enter_context(stores.open_store(path, ("obs", "obsm", "mod"), name))
+        self.shared: _SharedParts | None = None
         with reading(quoted(name)):
+            self._is_modality = "mod" in self._root
+            if self._is_modality:
+                modalities = sorted(map(str, self._root["mod"]))
+                if "obs" in self._root:
+                    # Its obsm also has a mask for each modality, under that one's name.
+                    obsm = _StoredMatrices(self._root.get("obsm", {}), without=modalities)
+                    self.shared = _SharedParts(StoredFrame(self._root["obs"]), obsm)
+                self._root = stores.child(self._root["mod"], _choose_modality(modality, modalities, name))
             if "obs" not in self._root:
-                fix = "Convert it to h5ad. Loom, h5Seurat, MuData and 10x files are not read."
+                fix = "Convert it to h5ad. Loom, h5Seurat and 10x files are not read."
                 raise wrong_format(name, "not an AnnData file, since it has no `obs`", fix)
             if stores.is_array(self._root["obs"]):
                 fix = "Load it with a current anndata and write it again."
                 raise wrong_format(name, "in the format of an anndata older than 0.7", fix)
             self.obs = StoredFrame(self._root["obs"])
 
-    def _open(self, *parts: str) -> Element:
-        return self._stack.enter_context(stores.open_store(self._path, parts, self._name))
+    def _open(self, part: str) -> Element:
+        if self._is_modality:  # vetted whole, as part of `mod`
+            return self._root
+        return self._stack.enter_context(stores.open_store(self._path, [part], self._name))
 
     @cached_property
     def obsm(self) -> Mapping[str, AnyMatrix]:
@@ -191,6 +278,17 @@ class StoredAnnData:
         return _StoredRaw(_open_matrix(group.get("X")), StoredFrame(group["var"]) if "var" in group else self.var)
 
 
+def _choose_modality(named: str | None, modalities: list[str], file: str) -> str:
+    if named is None and len(modalities) == 1:
+        return modalities[0]
+    if named is not None and named in modalities:
+        return named
+    problem = "none is named" if named is None else f"not {quoted(named)}"
+    message = f"The MuData file {quoted(file)} has the modalities {all_quoted(modalities, 30)}, and {problem}."
+    fix = f"Name the one that was mapped with {FLAGS['modality'].setting}."
+    raise InvalidInput(codes.MODALITY_UNKNOWN(message, fix, key="modality"))
+
+
 @dataclass(frozen=True)
 class _StoredRaw:
     X: AnyMatrix | None
@@ -200,8 +298,8 @@ class _StoredRaw:
 class _StoredMatrices(Mapping[str, AnyMatrix]):
     """`obsm` or `layers`. Each entry is opened when asked for, so that a damaged one does not spoil the others."""
 
-    def __init__(self, group: Element) -> None:
-        self._group, self._names = group, [str(name) for name in group]
+    def __init__(self, group: Element, without: Collection[str] = ()) -> None:
+        self._group, self._names = group, [str(name) for name in group if name not in without]
 
     def __getitem__(self, name: str) -> AnyMatrix:
         return _open_matrix(stores.child(self._group, name))

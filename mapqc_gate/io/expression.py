@@ -36,9 +36,9 @@ _LARGEST_LOG = 20  # log2 of a million, so no log-normalised value is larger
 _GIVE = "Give the query's counts or log-normalised values with --expression FILE, or name them with --layer."
 
 
-def matching_rows(data: AnnData | Path, names: pd.Index) -> NDArray[np.intp]:
+def matching_rows(data: AnnData | Path, names: pd.Index, modality: str | None = None) -> NDArray[np.intp]:
     """The row of each query cell in another file."""
-    with open_cells(data) as cells:
+    with open_cells(data, modality=modality) as cells:
         theirs = cells.names(slice(None)).astype(str)
     ours = names.astype(str)
     if theirs.equals(ours):
@@ -59,7 +59,12 @@ def matching_rows(data: AnnData | Path, names: pd.Index) -> NDArray[np.intp]:
 
 
 def read_expression(
-    data: AnnData | Path, rows: NDArray[np.intp], layer: str | None = None, *, x_is_embedding: bool = False
+    data: AnnData | Path,
+    rows: NDArray[np.intp],
+    layer: str | None = None,
+    *,
+    x_is_embedding: bool = False,
+    modality: str | None = None,
 ) -> Expression:
     """From `rows` of a path or an AnnData; without a `layer`, from the first usable one. Raises `InvalidInput`."""
     file = name_of(data)
@@ -67,7 +72,7 @@ def read_expression(
         message = f"{quoted(data.name)} is a table, and expression is read only from h5ad and zarr."
         raise InvalidInput(codes.EXPRESSION_ABSENT(message, _GIVE))
     holder = quoted(file) if file else "the AnnData"
-    with reading(f"The expression in {holder}"), _opened(data) as adata:
+    with reading(f"The expression in {holder}"), _opened(data, modality) as adata:
         # Layers have the shape of X, so beside an embedding they hold no genes either.
         known = [name for name in _matrices(adata) if name == "raw" or not x_is_embedding]
     if layer is not None and layer not in known:
@@ -78,7 +83,7 @@ def read_expression(
     for name in [layer] if layer is not None else [name for name in _TRIED if name in known]:
         matrix = name if name in ("X", "raw") else f"layer {quoted(name)}"
         try:
-            return _read(data, rows, name, f"{matrix} of {holder}")
+            return _read(data, modality, rows, name, f"{matrix} of {holder}")
         except InvalidInput as problem:
             problems += problem.findings
     why = ", whose X is the embedding" if x_is_embedding else ""
@@ -88,12 +93,12 @@ def read_expression(
     raise InvalidInput(found.model_copy(update={"message": found.message + hint}))
 
 
-def _read(data: AnnData | Path, rows: NDArray[np.intp], name: str, source: str) -> Expression:
+def _read(data: AnnData | Path, modality: str | None, rows: NDArray[np.intp], name: str, source: str) -> Expression:
     def stored() -> Iterator[Tile]:
-        with reading(f"The expression in {source}"), _opened(data) as adata:
+        with reading(f"The expression in {source}"), _opened(data, modality) as adata:
             yield from read_tiles(_matrices(adata)[name], rows)
 
-    with reading(f"The expression in {source}"), _opened(data) as adata:
+    with reading(f"The expression in {source}"), _opened(data, modality) as adata:
         cells, columns = _matrices(adata)[name].shape
         if cells != len(adata.obs):
             raise ValueError("it does not have a row for each cell")
@@ -143,9 +148,9 @@ def _survey(
 
 
 @contextmanager
-def _opened(data: AnnData | Path) -> Iterator[AnnData | StoredAnnData]:
+def _opened(data: AnnData | Path, modality: str | None) -> Iterator[AnnData | StoredAnnData]:
     with ExitStack() as stack:
-        yield StoredAnnData(data, data.name, stack) if isinstance(data, Path) else data
+        yield StoredAnnData(data, data.name, stack, modality) if isinstance(data, Path) else data
 
 
 def _matrices(adata: AnnData | StoredAnnData) -> dict[str, AnyMatrix]:

@@ -107,8 +107,10 @@ def identify(path: Path, name: str) -> Format:
             return Format.XLSX if kind is Format.ZARR_ZIP and _is_workbook(path, name) else kind
     if not compressed and _has_user_block(path):
         return Format.HDF5
+    if b"\0" in head and name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
+        raise wrong_format(name, "not plain text, since it holds null bytes", _AS_CSV)
     if b"\0" in head or name.lower().endswith((".h5ad", ".h5mu", ".zip", ".parquet", ".rds")):
-        fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, zarr, CSV, TSV or Parquet file."
+        fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, h5mu, zarr, CSV, TSV or Parquet file."
         raise wrong_format(name, "in no format that can be read, or has lost its first bytes", fix)
     return Format.TEXT
 

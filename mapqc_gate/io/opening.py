@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from mapqc_gate.io.anndata_cells import AnnDataCells, StoredAnnData
+from mapqc_gate.io.anndata_cells import AnnDataCells, stored_cells
 from mapqc_gate.io.cells import CellData, require_room
 from mapqc_gate.io.download import fetch, public
 from mapqc_gate.io.files import sha256_of, verify
@@ -55,8 +55,13 @@ def obtain(where: AnnData | Path | Address, sha256: str | None) -> AnnData | Pat
 
 
 @contextmanager
-def open_cells(data: AnnData | Path, source: Source | None = None, before: str | None = None) -> Iterator[CellData]:
-    """Open a path or an AnnData. Of a table, only the columns that are named are read; without `source`, all."""
+def open_cells(
+    data: AnnData | Path, source: Source | None = None, before: str | None = None, *, modality: str | None = None
+) -> Iterator[CellData]:
+    """Open a path or an AnnData. Of a table, only the columns that are named are read; without `source`, all.
+
+    `modality` is for a MuData file that has no `source` to name one.
+    """
     with ExitStack() as stack:
         cells: CellData
         if isinstance(data, Path):
@@ -67,7 +72,7 @@ def open_cells(data: AnnData | Path, source: Source | None = None, before: str |
 
                 cells = TableCells(data, name, kind, source, before)
             else:
-                cells = AnnDataCells(StoredAnnData(data, name, stack), name)
+                cells = stored_cells(data, name, stack, source.modality if source else modality)
         else:
             cells = AnnDataCells(data)
         require_room(cells.cells)
@@ -80,7 +85,7 @@ def stamp(where: AnnData | Path | Address, embedding: str | None) -> object | No
     """A value that changes whenever the data does; None where nothing would tell."""
     if not isinstance(where, Path):
         return where if isinstance(where, Address) else None
-    parts = ("obs", "obsm", "X") if embedding in ("X", None) else ("obs", "obsm")
+    parts = ("obs", "obsm", "mod", "X") if embedding in ("X", None) else ("obs", "obsm", "mod")
     try:
         files = [file.stat() for file in files_in(where, parts)] if where.is_dir() else [where.stat()]
     except (OSError, ValueError):

@@ -69,7 +69,7 @@ def open_store(
                 fix = 'Save it as "CSV UTF-8". Only a sample sheet may be a workbook.'
                 raise wrong_format(name, "a workbook", fix)
             else:
-                raise wrong_format(name, "a table, not an AnnData file", "Give an h5ad or zarr file.")
+                raise wrong_format(name, "a table, not an AnnData file", "Give an h5ad, h5mu or zarr file.")
         yield root
 
 

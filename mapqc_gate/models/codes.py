@@ -27,6 +27,7 @@ CHECKSUM_MISMATCH = Code("checksum-mismatch", _ERROR, _DATA, "The data is not th
 TOO_LARGE = Code("too-large", _ERROR, _DATA, "The input is past one of the stated limits.")
 TABLE_MALFORMED = Code("table-malformed", _ERROR, _DATA, "A table's header, rows or numbers cannot be read.")
 SHEET_CONFLICT = Code("sheet-conflict", _ERROR, _DATA, "The sample sheet is ambiguous, or contradicts the data.")
+MODALITY_UNKNOWN = Code("modality-unknown", _ERROR, _DATA, "None of a MuData file's modalities is named.")
 NO_CELLS = Code("no-cells", _ERROR, _DATA, "The data has no cells.")
 COLUMN_UNNAMED = Code("column-unnamed", _ERROR, _DATA, "No column is named for the sample, dataset or condition.")
 COLUMN_MISSING = Code("column-missing", _ERROR, _DATA, "A named column is not in the data.")

@@ -20,6 +20,8 @@ def _as_list(value: object) -> object:
 # Labels are read as typed, but an editor that checks a file against the schema sees `0` and `no` as other types.
 _Typed = str | float | bool
 Sha256 = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$"), BeforeValidator(_lower_case)]
+# Left out when it is None, so that documents about other files stay as they are.
+Modality = Annotated[str | None, Field(exclude_if=lambda name: name is None)]
 Label = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]}, mode="validation")]
 LabelList = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=_Typed | list[_Typed])]
 
@@ -43,6 +45,8 @@ class Source(Model):
     """A path from this file's folder, or an https address."""
     sha256: Sha256 | None = None
     """Checksum of the data. An address needs one."""
+    modality: Modality = None
+    """In a MuData file, the modality to read. Other files take no notice of it."""
     embedding: str | None = None
     """An obsm key, `X`, or in a table the prefix of the coordinate columns."""
     columns: Columns = Columns()

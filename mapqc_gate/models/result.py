@@ -11,7 +11,7 @@ from mapqc_gate.models import Model, Share
 from mapqc_gate.models.checks import Check, GroupStatus, Verdict
 from mapqc_gate.models.explanation import Explanation
 from mapqc_gate.models.findings import Finding
-from mapqc_gate.models.manifest import Columns
+from mapqc_gate.models.manifest import Columns, Modality
 from mapqc_gate.models.policy import Limits, Scoring
 
 Interval = tuple[float, float]
@@ -123,6 +123,7 @@ class Input(Model):
     """The file's checksum, where one was declared and verified."""
     content_sha256: str | None = None
     """Checksum of the coordinates and labels that were used."""
+    modality: Modality = None
     embedding: str | None = None
     columns: Columns = Columns()
     query_label: str | None = None

@@ -172,6 +172,7 @@ def with_last(value):
         (lambda: with_last(1).replace("donor,", "sample,"), "table-malformed", "2 columns are named 'sample'"),
         (lambda: with_last(1).replace("X_emb_2", "X_emb_1"), "table-malformed", "2 columns are named"),
         (lambda: with_last(1).replace("type 1", "é").encode("cp1252"), "table-malformed", "UTF-8"),
+        (lambda: with_last(1).encode("utf-16-le"), "file-format", "null bytes"),
         (lambda: with_last(1).encode("utf-16"), "file-format", "UTF-16"),
         (lambda: with_last(1).partition("\n")[2], "table-malformed", "no row is a header"),
         (lambda: with_last(1).partition("\n")[0], "no-cells", "no cells"),
