@@ -128,8 +128,9 @@ def _hold_out(cells: Cells, name: str, policy: Policy, threads: int | None) -> H
     sizes = np.bincount(cells.sample)
     unmeasured = HeldOut(name, int(sizes[chosen].sum()), int(chosen.sum()), "not measured")
     problems = Findings()
-    remaining = zip(cells.samples["dataset"][~chosen], sizes[~chosen].tolist(), strict=True)
-    check_size(remaining, Requirements.for_verdict(policy.scoring), problems)
+    remaining = list(zip(cells.samples["dataset"][~chosen], sizes[~chosen].tolist(), strict=True))
+    # One remaining dataset would do for a verdict, but its baseline is not the one that submissions meet.
+    check_size(remaining, replace(Requirements.for_verdict(policy.scoring), verdict=False), problems)
     if problems:
         return replace(unmeasured, note=f"Too little would remain. {problems[0].message}")
 

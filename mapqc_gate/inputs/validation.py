@@ -1,7 +1,7 @@
 """What keeps cells that have been read from being judged. Every check goes on after a problem, to find the rest."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,6 +40,10 @@ class Requirements:
     def for_verdict(cls, scoring: Scoring) -> Self:
         return cls(True, scoring.exclude_same_dataset, scoring.min_reference_samples, scoring.min_cells)
 
+    def excludes_pairs(self, reference_datasets: Collection[str]) -> bool:
+        """Whether pairs of samples from one dataset are left out. A verdict keeps them if there are no others."""
+        return self.exclude_same_dataset and not (self.verdict and len(reference_datasets) == 1)
+
     def fields(self, role: Role) -> list[str]:
         fields = ["sample"]
         if self.exclude_same_dataset:
@@ -73,12 +77,13 @@ def check_reference(reference: RawCells, requirements: Requirements, findings: F
     if requirements.verdict:
         _check_values(reference, findings)
     if reference.fields.issuperset(requirements.fields("reference")) and not findings.errors:
-        check_size(((sample.dataset, sample.cells) for sample in reference.samples), requirements, findings)
+        check_size([(sample.dataset, sample.cells) for sample in reference.samples], requirements, findings)
 
 
-def check_size(samples: Iterable[tuple[str, int]], requirements: Requirements, findings: Findings) -> None:
+def check_size(samples: Collection[tuple[str, int]], requirements: Requirements, findings: Findings) -> None:
     """Whether samples, each given as its dataset and its number of cells, are enough for a baseline."""
     sizes = Counter(dataset for dataset, cells in samples if cells >= requirements.min_cells)
+    excluded = requirements.excludes_pairs({dataset for dataset, _ in samples})
     count, wanted = sizes.total(), requirements.min_reference_samples
     pairs, wanted_pairs = (count**2 - sum(size**2 for size in sizes.values())) // 2, wanted * (wanted - 1) // 2
     large = f" of at least {requirements.min_cells} cells" if requirements.min_cells > 1 else ""
@@ -87,7 +92,7 @@ def check_size(samples: Iterable[tuple[str, int]], requirements: Requirements, f
         message = f"{has}; a baseline needs {wanted} (`min_reference_samples`)."
         fix = "Use a reference with more samples, or name a finer sample column."
         findings.append(codes.REFERENCE_TOO_SMALL(message, fix, key="columns.sample"))
-    elif requirements.exclude_same_dataset and pairs < wanted_pairs:
+    elif excluded and pairs < wanted_pairs:
         message = (
             f"{has}, which gives {counted(pairs, 'pair')} from different datasets; a baseline needs {wanted_pairs}."
         )
@@ -197,7 +202,8 @@ def check_together(query: RawCells, reference: RawCells, requirements: Requireme
     if query.fingerprint is not None and reference.fingerprint is not None:
         copies.check_copies(query.cells, query.fingerprint.points, reference.fingerprint.points, findings)
     _check_breakdown(query.cells, reference.cells, findings)
-    _check_datasets(query.cells, reference.cells, requirements.exclude_same_dataset, findings)
+    excluded = requirements.excludes_pairs({sample.dataset for sample in reference.samples})
+    _check_datasets(query.cells, reference.cells, excluded, findings)
     _check_control_labels(query.declared.control, (query.cells, reference.cells), findings)
 
 

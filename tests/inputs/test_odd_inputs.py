@@ -138,7 +138,7 @@ def test_reference_cases_are_left_out():
     assert_same(result, check(adata[~sick].copy()))
     assert f"{sick.sum()} reference cells" in text(result, "reference-cases-left-out")
 
-    adata.obs.loc[adata.obs["dataset"].isin(["study 0", "study 1"]), "condition"] = "COPD"
+    adata.obs.loc[~is_query(adata) & ~adata.obs["sample"].isin(["sample 1", "sample 2"]), "condition"] = "COPD"
     assert_invalid(check(adata), "reference-too-small")
 
 
@@ -276,10 +276,16 @@ def test_a_reference_needs_three_pairs_across_datasets():
     adata = mapping()
     three_in_two = adata[adata.obs["sample"].isin(["sample 0", "sample 1", "sample 3"]).to_numpy() | is_query(adata)]
     assert_invalid(check(three_in_two), "reference-too-small", "2 pairs", "exclude_same_dataset")
-    adata.obs.loc[~is_query(adata), "dataset"] = "one"
-    assert_invalid(check(adata), "reference-too-small", "1 dataset", "exclude_same_dataset")
     lenient = mapqc_gate.Policy(version=1, scoring=SCORING | {"exclude_same_dataset": False})
-    assert check(adata, policy=lenient).verdict != "invalid"
+    assert check(three_in_two, policy=lenient).verdict != "invalid"
+
+
+def test_a_reference_of_one_dataset_is_enough_for_a_verdict_but_not_for_scores():
+    adata = mapping()
+    adata.obs.loc[~is_query(adata), "dataset"] = "one"
+    assert check(adata).verdict != "invalid"
+    with pytest.raises(ValueError, match=r"1 dataset.*exclude_same_dataset"):
+        mapqc_gate.score(adata, **JOINT)
 
 
 def test_different_dimensions_are_invalid():
