@@ -181,10 +181,11 @@ class Destination:
             return error
         return None
 
-    def save_index(self, results: Mapping[str, Result]) -> ReportError | None:
+    def save_index(self, jobs: Iterable[Job], results: Mapping[str, Result]) -> ReportError | None:
         """`results` are by key. Returns what kept a consortium's own page from being drawn."""
+        unjudged = [job.key for job in jobs if job.key not in results]
         try:
-            save_index(results, self.folder, overwrite=self.overwrite)
+            save_index(results, self.folder, overwrite=self.overwrite, unjudged=unjudged)
         except ReportError as error:
             return error
         return None

@@ -105,12 +105,11 @@ def is_dead_link(path: Path) -> bool:
     return os.path.islink(path) and not os.path.exists(path)  # noqa: PTH110, PTH114  # as in is_searchable
 
 
-def policies_above(folder: Path) -> list[Path]:
+def policies_above(folder: Path, names: Collection[str] = (POLICY_NAME,)) -> list[Path]:
     """The policies in a folder and above it, nearest first, up to the top of its git repository."""
     found = []
     for place in (folder, *folder.parents):
-        if (place / POLICY_NAME).is_file():
-            found.append(place / POLICY_NAME)
+        found += [place / name for name in names if (place / name).is_file()]
         if (place / ".git").exists():
             break
     return found

@@ -138,8 +138,17 @@ def protect_inputs(result: Result, inputs: Iterable[object], policy: object) -> 
     return result
 
 
-def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Location, *, overwrite: bool = False) -> None:
-    """Write `index.html` and `summary.md` for results saved in subfolders, named by the keys or else as they are."""
+def save_index(
+    results: Sequence[Result] | Mapping[str, Result],
+    folder: Location,
+    *,
+    overwrite: bool = False,
+    unjudged: Sequence[str] = (),
+) -> None:
+    """Write `index.html` and `summary.md` for results saved in subfolders, named by the keys or else as they are.
+
+    `unjudged` are the names of the run's submissions that have no result.
+    """
     from mapqc_gate.report import comparison, markdown
     from mapqc_gate.report import folder as files
     from mapqc_gate.report.drawing import Drawing
@@ -147,9 +156,11 @@ def save_index(results: Sequence[Result] | Mapping[str, Result], folder: Locatio
     named = list(results.items()) if isinstance(results, Mapping) else [(result.name, result) for result in results]
     entries = [comparison.Entry(name, result.record, Path(name)) for name, result in named]
     drawing = Drawing()
-    page = drawing.ranking(entries, named[0][1].branding if named else Branding())
+    page = drawing.ranking(entries, named[0][1].branding if named else Branding(), unjudged)
     summary = markdown.render([entry.record for entry in entries])
-    files.write_index(Path(folder), page, summary, [name for name, _ in named], overwrite=overwrite)
+    if unjudged:
+        summary = f"**No verdict:** {markdown.escape(comparison.unjudged_note(unjudged))}\n\n{summary}"
+    files.write_index(Path(folder), page, summary, [*dict(named), *unjudged], overwrite=overwrite)
     drawing.raise_problems()
 
 

@@ -29,3 +29,4 @@ limits:
 #   - submission: lab-b
 #     check: control-test
 #     reason: Single-nucleus data, accepted by the steering group.
+#     sha256: the checksum that `mapqc-gate validate` prints for lab-b

@@ -92,6 +92,7 @@ def _parse(argv: Sequence[str]) -> Namespace:
     for name, command in COMMANDS.items():
         description = f"{command.summary.capitalize()}."
         subparser = subparsers.add_parser(name, help=command.summary, description=description, allow_abbrev=False)
+        subparser.register("action", None, arguments.StoreOnce)  # for every flag that names no action
         command.add_arguments(subparser)
     if not argv:
         parser.exit(WRONG_USAGE, parser.format_help())

@@ -1,6 +1,6 @@
 """Each command's flags. `--help` loads this module, so it imports nothing heavy."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import cast
@@ -8,6 +8,16 @@ from typing import cast
 from mapqc_gate.cli.console import UsageError
 from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.manifests import POLICY_NAME
+
+
+class StoreOnce(Action):
+    """Takes the place of argparse's `store`, which keeps the last of two values without a word."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: object, option: str | None = None) -> None:
+        earlier = vars(namespace).setdefault("given", {}).setdefault(self.dest, values)
+        if earlier != values:
+            raise ArgumentError(self, f"is given twice, as {str(earlier)!r} and {str(values)!r}. It takes one value.")
+        setattr(namespace, self.dest, values)
 
 
 def check(parser: ArgumentParser) -> None:
@@ -106,7 +116,7 @@ def _add_data_flags(parser: ArgumentParser, *, without: Collection[str] = ()) ->
     group = parser.add_argument_group("how to read the data")
     for flag in FLAGS.values():
         if flag.keyword not in without:
-            action = "append" if flag.repeated else "store"
+            action = "append" if flag.repeated else StoreOnce
             group.add_argument(flag.option, action=action, metavar=flag.kind.value, help=flag.help)
 
 

@@ -13,11 +13,12 @@ from mapqc_gate.cli.arguments import data_flags, require_folder
 from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, progress_bar, say, say_failed
 from mapqc_gate.io.download import DownloadError
 from mapqc_gate.io.files import LOCK_NAME, locked
-from mapqc_gate.manifests import POLICY_NAME, is_manifest
+from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import Findings, counted
 from mapqc_gate.report import folder as files
 from mapqc_gate.report import terminal
+from mapqc_gate.report.comparison import unjudged_note
 from mapqc_gate.report.text import plain
 from mapqc_gate.result import Result
 
@@ -90,7 +91,6 @@ def _judge_inputs(args: Namespace, batch: Batch, also_read: Sequence[Path] = ())
         require_folder(folder)
 
     with destination.claimed(jobs, [*batch.files_read(jobs), *also_read]):
-        _mention_policy([job.data for job in jobs], args.policy)
         results, codes = {}, []
         for outcome in batch.run(jobs, destination, progress_bar):
             if outcome.result:
@@ -101,8 +101,10 @@ def _judge_inputs(args: Namespace, batch: Batch, also_read: Sequence[Path] = ())
         if not results:
             return FAILED
         if not one_file:
-            codes.append(_write_index(destination, results))
+            codes.append(_write_index(destination, jobs, results))
             terminal.show_table(list(results.values()))
+            if unjudged := [job.name for job in jobs if job.key not in results]:
+                print(plain(unjudged_note(unjudged)))
             mention_left_out(args.out)
     _show_report(destination)
     return max(codes)
@@ -119,17 +121,11 @@ def _failure_code(outcome: Outcome) -> int:
     return FAILED
 
 
-def _write_index(destination: Destination, results: dict[str, Result]) -> int:
-    if error := destination.save_index(results):
+def _write_index(destination: Destination, jobs: Sequence[Job], results: dict[str, Result]) -> int:
+    if error := destination.save_index(jobs, results):
         say("failed", error)
         return FAILED
     return 0
-
-
-def _mention_policy(inputs: Iterable[str], policy: str | None) -> None:
-    nearby = (folder / POLICY_NAME for data in inputs if is_manifest(data) for folder in Path(data).parents)
-    if policy is None and (path := next((path for path in nearby if path.is_file()), None)):
-        say("note", f"the built-in limits apply. To use the policy found nearby, add --policy {path}")
 
 
 def _show_result(result: Result) -> None:
@@ -172,7 +168,7 @@ def _simulated_demo(args: Namespace) -> int:
         results = {outcome.job.key: outcome.result for outcome in outcomes if outcome.result}
         if len(results) < len(jobs):
             return max(map(_failure_code, outcomes))
-        codes = [_write_index(destination, results)]
+        codes = [_write_index(destination, jobs, results)]
 
     terminal.show_table(list(results.values()), notes=[f"truth: {LABS[name].truth}" for name in results])
     again = ["mapqc-gate", "check", str(manifest_of(args.out, "lab-b")), "--policy", str(policy)]

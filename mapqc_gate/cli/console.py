@@ -29,9 +29,11 @@ def say(kind: str, message: object) -> None:
 def say_failed(error: BaseException, submission: str | None = None) -> None:
     if os.environ.get("MAPQC_GATE_DEBUG"):
         traceback.print_exception(error)
-    cause = f"{type(error).__name__}: {error}"[:500]
+    cause, hint = f"{type(error).__name__}: {error}"[:500], " Set MAPQC_GATE_DEBUG=1 to see where it happened."
+    if isinstance(error, ConnectionError) and not error.errno:  # a failed download, whose message says it all
+        cause, hint = str(error), ""
     say("failed", f"{submission}: {cause}" if submission else cause)
-    print("This is not a verdict on the data. Set MAPQC_GATE_DEBUG=1 to see where it happened.", file=sys.stderr)
+    print(f"This is not a verdict on the data.{hint}", file=sys.stderr)
 
 
 def mention_left_out(folder: Path) -> None:

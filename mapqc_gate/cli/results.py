@@ -35,9 +35,10 @@ def compare(args: Namespace) -> int:
     require_folder(page.parent)
     try:
         folders = [folder for path in args.folders for folder in files.result_folders(path)]
+        unjudged = [name for path in args.folders for name in files.unjudged(path)]
         for path in args.folders:
             mention_left_out(path)
-        places = _write_comparison(folders, page, overwrite=args.force)
+        places = _write_comparison(folders, page, unjudged, overwrite=args.force)
     except FolderError as error:
         raise UsageError(text.plain(error)) from error
     records = [place.record.model_copy(update={"name": place.name}) for place in places]
@@ -46,6 +47,8 @@ def compare(args: Namespace) -> int:
     print(f"Ranking: {text.plain(comparison.conclusion(places))}")
     if caveat := comparison.caveat(places):
         print(f"Note: {text.plain(caveat)}")
+    if unjudged:
+        print(f"Note: {text.plain(comparison.unjudged_note(unjudged))}")
     print(f"Page: {text.plain(page)}")
     return 0
 
@@ -72,8 +75,9 @@ def _redraw_all(top: Path, *, pdf: bool, overwrite: bool) -> list[str]:
             problems.append(str(error))
         print(f"{text.verdict(results[folder])}: {text.plain(folder / files.HTML)}")
     if has_index:
+        by_name = {folder.name: result for folder, result in results.items()}
         try:
-            save_index({folder.name: result for folder, result in results.items()}, top, overwrite=overwrite)
+            save_index(by_name, top, overwrite=overwrite, unjudged=files.unjudged(top))
         except ReportError as error:
             problems.append(str(error))
         print(f"Index: {text.plain(top / files.INDEX)}")
@@ -87,7 +91,9 @@ def _redraw(result: Result, folder: Path, *, pdf: bool) -> None:
     drawing.raise_problems()
 
 
-def _write_comparison(folders: Sequence[Path], page: Path, *, overwrite: bool) -> list[comparison.Place]:
+def _write_comparison(
+    folders: Sequence[Path], page: Path, unjudged: Sequence[str], *, overwrite: bool
+) -> list[comparison.Place]:
     """Write one page that ranks the results, in the look of the first."""
     if page.name in files.PROOFS and files.holds_our(page.parent, files.RECORD):
         raise ownership.WouldOverwrite(f"{page} is a name that the result in its folder needs. Give another --out.")
@@ -102,7 +108,7 @@ def _write_comparison(folders: Sequence[Path], page: Path, *, overwrite: bool) -
         for name, record, path in zip(names, records, paths, strict=True)
     ]
     drawing = Drawing()
-    html = drawing.ranking(entries, files.read_branding(paths[0]))
+    html = drawing.ranking(entries, files.read_branding(paths[0]), unjudged)
     files.write_files(page.parent, {page.name: html.encode()})
     drawing.raise_problems()
     return comparison.rank(entries)

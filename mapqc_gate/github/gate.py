@@ -82,7 +82,8 @@ def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exc
     batch, destination = Batch(policy=plan.base_policy(context), root=workspace), Destination(context.results, pdf=pdf)
     context.results.mkdir()
     standings, results, report_error = [], {}, None
-    for outcome in batch.run([job for job in jobs if job.data in selected], destination):
+    jobs = [job for job in jobs if job.data in selected]
+    for outcome in batch.run(jobs, destination):
         job = outcome.job
         print(f"\nSubmission {text.plain(selected[job.data])}", flush=True)
         if outcome.result:
@@ -97,7 +98,7 @@ def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exc
     if not standings:
         print(publishing.NOTHING)
     if len(results) > 1:
-        report_error = destination.save_index(results) or report_error
+        report_error = destination.save_index(jobs, results) or report_error
     return standings, report_error
 
 

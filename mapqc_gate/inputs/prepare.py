@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapqc_gate.flags import FLAGS, Flags, Location
-from mapqc_gate.inputs import embedding, provenance, reading, validation
+from mapqc_gate.inputs import embedding, policy_notes, provenance, reading, validation
 from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
 from mapqc_gate.inputs.samples import count_of
 from mapqc_gate.inputs.sources import Data as Data
@@ -121,6 +121,11 @@ def prepare(
         findings.append(_unpinned(from_manifest=sources.manifest is not None))
 
     command = provenance.command(sources, data, reference, seed, repository)
+    record = provenance.record(sources, checked.query, checked.reference, command)
+    findings.extend(policy_notes.passed_over(data, policy))
+    findings.extend(
+        policy_notes.unpinned_waivers(sources.policy.policy, submission_name(data), record.query.content_sha256)
+    )
     valid = not findings.errors
     return Prepared(
         name=submission_name(data),
@@ -128,7 +133,7 @@ def prepare(
         policy=sources.policy.policy,
         policy_folder=sources.policy.folder,
         findings=_in_order(_with_line(finding, sources) for finding in findings),
-        provenance=provenance.record(sources, checked.query, checked.reference, command),
+        provenance=record,
         mapping=checked.mapping if valid else None,
         query_data=checked.query_data if valid else None,
         query_rows=reading.row_numbers(checked.query.rows) if valid and checked.query else None,

@@ -110,6 +110,10 @@ EVERYWHERE = Code(
 UNTESTED = Code(
     "lost-biology-untested", _WARNING, CheckName.STRUCTURE, "Nothing in the query could show a loss of biology."
 )
+POLICY_PASSED_OVER = Code(
+    "policy-passed-over", _WARNING, _SCHEMA, "A policy lies in the input's folder or above it, and was not used."
+)
+WAIVER_UNPINNED = Code("waiver-unpinned", _WARNING, _SCHEMA, "A waiver has no `sha256`, and so covers no data.")
 UNUSED_WAIVER = Code("waiver-unused", _INFO, _SCHEMA, "A waiver for this submission had no effect.")
 
 

@@ -74,7 +74,7 @@ class Waiver(Model):
     check: CheckName
     reason: str = Field(pattern=r"\S")
     sha256: Sha256 | None = None
-    """If given, the waiver holds only for the query with this checksum: its `content_sha256`, or its manifest's."""
+    """The query that the waiver holds for: its `content_sha256`, or its manifest's checksum. Without it, none."""
 
     @model_validator(mode="after")
     def _judges_the_mapping(self) -> Self:

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mapqc_gate.models.checks import Verdict
+from mapqc_gate.models.findings import listed
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import figures, folder, text
 
@@ -78,7 +79,11 @@ def caveat(places: Sequence[Place]) -> str | None:
     return f"These results have different {' and '.join(unlike)}, so their figures are not like for like."
 
 
-def context(entries: Sequence[Entry], branding: Branding) -> dict[str, Any]:
+def unjudged_note(names: Sequence[str]) -> str:
+    return f"This list is incomplete: there is no result for {listed(names)}."
+
+
+def context(entries: Sequence[Entry], branding: Branding, unjudged: Sequence[str] = ()) -> dict[str, Any]:
     """What `compare.html` sees."""
     places = rank(entries)
     rows = [
@@ -97,6 +102,7 @@ def context(entries: Sequence[Entry], branding: Branding) -> dict[str, Any]:
         "rows": [(place, text.case_excess(place.record), text.waived(place.record)) for place in places],
         "conclusion": conclusion(places),
         "caveat": caveat(places),
+        "unjudged": unjudged_note(unjudged) if unjudged else None,
         "tally": text.tally(place.record for place in places),
         "figure": figures.heat_map("Distant share of each result's controls in each cell type", rows, groups),
         "branding": branding,

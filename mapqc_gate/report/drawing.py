@@ -63,9 +63,9 @@ class Drawing:
             except ReportError as error:
                 self._problems.append(f"{error} The other files were written; `mapqc-gate report --pdf` adds the PDF.")
 
-    def ranking(self, entries: Sequence[comparison.Entry], branding: Branding) -> str:
+    def ranking(self, entries: Sequence[comparison.Entry], branding: Branding, unjudged: Sequence[str] = ()) -> str:
         """The page that ranks results, which is a run's index and also what `compare` writes."""
-        return self.html("compare.html", comparison.context(entries, branding))
+        return self.html("compare.html", comparison.context(entries, branding, unjudged))
 
     def html(self, template: str, context: Mapping[str, Any]) -> str:
         """If a consortium's template fails, the built-in ones draw the page and the problem is kept for later."""

@@ -138,6 +138,11 @@ def indexed(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(_linked((folder / INDEX).read_text(encoding="utf-8")))]
 
 
+def unjudged(folder: Path) -> list[str]:
+    """The submissions in this folder's index that have no result."""
+    return [each.name for each in indexed(folder) if not (each / RECORD).exists()]
+
+
 def mark_unfinished(folder: Path) -> None:
     """Until the run writes its index, say that the results below are not all its own. A user's page is left alone."""
     with locked(folder):

@@ -41,7 +41,7 @@ def unscored_checks(policy: Policy) -> Iterator[Check]:
 
 def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None]) -> Decision:
     """`name` and `checksums` are the submission's, which waivers are matched against."""
-    reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in (None, *checksums)}
+    reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in checksums}
     final = {check.name: check for check in sorted(checks, key=lambda check: list(CheckName).index(check.name))}
     for check in list(final.values()):
         if check.status not in (Status.FAILED, Status.INCONCLUSIVE):
@@ -111,7 +111,7 @@ def _tests_mixing(name: CheckName) -> bool:
 
 
 def _waivers(policy: Policy, name: str) -> list[Waiver]:
-    return [waiver for waiver in policy.waivers if waiver.submission == name]
+    return [waiver for waiver in policy.waivers if waiver.submission == name and waiver.sha256 is not None]
 
 
 def _biology_tested(status: dict[CheckName, Status]) -> bool:

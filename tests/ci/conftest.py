@@ -1,11 +1,15 @@
 import shutil
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+import yaml
 from fake_github import FakeGitHub
 from fake_hosting import Hosting
 from fake_runner import Runner
 
+from mapqc_gate import validate
 from mapqc_gate.demo import write_repository
 from mapqc_gate.github import client, publishing
 from mapqc_gate.report.drawing import Drawing
@@ -37,7 +41,7 @@ class Consortium:
     """The example repository with no submission yet."""
 
     def __init__(self, folder, example, queries):
-        self.folder, self.queries = folder, queries
+        self.folder, self.example, self.queries = folder, example, queries
         self.manifest = (example / "submissions/lab-a.mapqc.yaml").read_text()
         shutil.copytree(example, folder, ignore=shutil.ignore_patterns("lab-*", "rules"), dirs_exist_ok=True)
 
@@ -52,6 +56,15 @@ class Consortium:
 
     def extend_policy(self, text):
         self.write("mapqc-policy.yaml", (self.folder / "mapqc-policy.yaml").read_text() + text + "\n")
+
+    def waivers(self, name, verdict, checks, reason):
+        """Lines for a policy, which waive checks for the query that gets this verdict."""
+        with TemporaryDirectory() as folder:
+            (manifest := Path(folder, "lab.mapqc.yaml")).write_text(self.manifest)
+            shutil.copy(self.queries / verdict, manifest.with_name("lab-a.h5ad"))
+            checksum = validate(manifest, policy=self.example / "mapqc-policy.yaml").provenance.query.content_sha256
+        waivers = [{"submission": name, "check": check, "reason": reason, "sha256": checksum} for check in checks]
+        return yaml.safe_dump({"waivers": waivers})
 
     def submit(self, name, verdict, folder="submissions"):
         self.write(f"{folder}/{name}.mapqc.yaml", self.manifest.replace("lab-a.h5ad", f"{verdict}.h5ad"))

@@ -10,10 +10,7 @@ from fake_hosting import git
 from mapqc_gate.io import download
 
 POLICY = "mapqc-policy.yaml"
-WAIVERS = "waivers:\n" + "".join(
-    f"  - {{submission: lab-b, check: {check}, reason: Agreed}}\n"
-    for check in ("control-test", "control-samples", "coverage", "case-test")
-)
+WAIVED = ("control-test", "control-samples", "coverage", "case-test")
 
 
 def verdicts(job):
@@ -103,7 +100,7 @@ def test_a_matrix_judges_each_submission_once(three, hosting, github):
 @pytest.mark.parametrize("how", ["pull request", "branch"])
 def test_a_change_cannot_waive_its_own_failure(hosting, consortium, how):
     consortium.submit("lab-b", "under-integrated")
-    consortium.extend_policy(WAIVERS)
+    consortium.extend_policy(consortium.waivers("lab-b", "under-integrated", WAIVED, "Agreed"))
     job = hosting.propose() if how == "pull request" else hosting.push("proposal")
     assert (job.exit_code, job.outputs["verdict"]) == (1, "under-integrated")
     job = hosting.push()
@@ -113,7 +110,7 @@ def test_a_change_cannot_waive_its_own_failure(hosting, consortium, how):
 
 def test_the_policy_is_that_of_the_test_merge_when_the_event_is_behind(hosting, consortium):
     original = (consortium.folder / POLICY).read_text()
-    consortium.extend_policy(WAIVERS)
+    consortium.extend_policy(consortium.waivers("lab-b", "under-integrated", WAIVED, "Agreed"))
     hosting.merge()
     lenient = hosting.base
     consortium.write(POLICY, original)
@@ -155,7 +152,7 @@ def test_a_reference_in_lfs_comes_from_the_checkout_and_must_match(hosting, cons
 
 def test_a_reference_by_address_is_downloaded_once_and_cached(hosting, consortium, example, monkeypatch):
     content, downloads = (example / "reference/atlas.h5ad").read_bytes(), []
-    monkeypatch.setattr(download, "_receive", lambda url, *_: downloads.append(url) or [content])
+    monkeypatch.setattr(download._Download, "write_to", lambda _, path: downloads.append(path.write_bytes(content)))
     consortium.edit(POLICY, "reference/atlas.h5ad", "https://atlas.invalid/atlas.h5ad")
     hosting.merge()
     consortium.submit("lab-b", "under-integrated")
@@ -167,7 +164,7 @@ def test_a_reference_by_address_is_downloaded_once_and_cached(hosting, consortiu
 @pytest.mark.parametrize("twin", ["lab-b", "LAB-B"])
 def test_a_second_manifest_of_one_name_gets_no_waiver_status_or_folder(hosting, consortium, github, twin):
     consortium.submit("lab-b", "under-integrated")
-    consortium.extend_policy(WAIVERS)
+    consortium.extend_policy(consortium.waivers("lab-b", "under-integrated", WAIVED, "Agreed"))
     hosting.merge()
     consortium.submit(twin, "under-integrated", "submissions/other")
     job = hosting.propose()

@@ -9,7 +9,10 @@ from mapqc_gate.batch import Batch
 from mapqc_gate.models.checks import CheckName
 
 CHECKS = len(CheckName.in_result())
-WAIVER = "waivers: [{submission: lab, check: case-test, reason: A mild disease}]"
+
+
+def waiver(consortium):
+    return consortium.waivers("lab", "over-integrated", ["case-test"], "A mild disease")
 
 
 @pytest.fixture
@@ -100,12 +103,10 @@ def test_a_check_that_does_not_apply_is_skipped(run, consortium):
     result.stdout.fnmatch_lines(["SKIPPED*no cases*"])
 
 
-@pytest.mark.parametrize(
-    ("policy", "reason"), [(WAIVER, "waived: A mild disease"), ("case_test: advisory", "advisory")]
-)
+@pytest.mark.parametrize(("policy", "reason"), [(None, "waived: A mild disease"), ("case_test: advisory", "advisory")])
 def test_waived_and_advisory_checks_xfail(run, consortium, policy, reason):
     consortium.submit("lab", "over-integrated")
-    consortium.extend_policy(policy)
+    consortium.extend_policy(policy or waiver(consortium))
     result = run("-rx", "-o", "xfail_strict=true", "--strict-markers")
     result.assert_outcomes(passed=CHECKS - 1, xfailed=1)
     result.stdout.fnmatch_lines([f"XFAIL*case-test*{reason}*"])
@@ -122,7 +123,7 @@ def test_a_second_opinion_that_the_policy_limits_is_a_test(run, consortium):
 def test_two_manifests_of_one_name_share_no_waiver_or_folder(run, consortium):
     consortium.submit("lab", "over-integrated")
     consortium.submit("lab", "over-integrated", "later")
-    consortium.extend_policy(WAIVER)
+    consortium.extend_policy(waiver(consortium))
     alone = run("later/lab.mapqc.yaml")
     assert alone.ret == 1
     alone.stdout.fnmatch_lines(["*also that of submissions/lab.mapqc.yaml*"])
@@ -133,7 +134,7 @@ def test_two_manifests_of_one_name_share_no_waiver_or_folder(run, consortium):
 def test_each_atlas_of_a_repository_has_its_own_policy(run, consortium):
     policy = (consortium.folder / "mapqc-policy.yaml").read_text().replace("data: reference", "data: ../reference")
     (consortium.folder / "mapqc-policy.yaml").unlink()
-    for organ, more in (("gut", ""), ("lung", WAIVER)):
+    for organ, more in (("gut", ""), ("lung", waiver(consortium))):
         consortium.submit("lab", "over-integrated", f"{organ}/submissions")
         consortium.write(f"{organ}/mapqc-policy.yaml", policy + more)
     result = run("-k", "case-test")
@@ -145,7 +146,7 @@ def test_each_atlas_of_a_repository_has_its_own_policy(run, consortium):
 
 def test_a_submitters_own_policy_is_not_taken(run, consortium, monkeypatch):
     consortium.submit("lab", "over-integrated")
-    consortium.write("submissions/mapqc-policy.yaml", f"version: 1\n{WAIVER}")
+    consortium.write("submissions/mapqc-policy.yaml", f"version: 1\n{waiver(consortium)}")
     result = run()
     assert result.ret == pytest.ExitCode.INTERRUPTED
     result.stdout.fnmatch_lines(["*Two policies could apply*--mapqc-policy*"])

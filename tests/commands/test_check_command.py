@@ -6,13 +6,16 @@ import anndata
 import pytest
 import yaml
 
+import mapqc_gate
 from mapqc_gate import api
 from mapqc_gate.cli import main
+from mapqc_gate.io.documents import read_policy
 from mapqc_gate.report import ReportError
 from mapqc_gate.result import Result
 
 POLICY = ["--policy", "mapqc-policy.yaml"]
 FLAGS = ["--embedding=X_emb", "--sample=sample", "--dataset=dataset", "--condition=condition", "--control=healthy"]
+KEYWORDS = dict(flag.removeprefix("--").split("=") for flag in FLAGS)
 LAB_A, LAB_B = "submissions/lab-a.mapqc.yaml", "submissions/lab-b.mapqc.yaml"
 
 
@@ -29,9 +32,16 @@ def verdicts(folder="mapqc-results"):
     return {result["name"]: result["verdict"] for result in map(stored, Path(folder).glob("*/"))}
 
 
-def waive(submission):
+def checksum_of(data, **flags):
+    return mapqc_gate.validate(data, policy="mapqc-policy.yaml", **flags).provenance.query.content_sha256
+
+
+def waive(submission, *data, **flags):
+    """Without data, the waivers name none."""
+    pinned = {"sha256": checksum_of(*data, **flags)} if data else {}
     waivers = [
-        {"submission": submission, "check": check, "reason": "agreed"} for check in ("control-test", "control-samples")
+        {"submission": submission, "check": check, "reason": "agreed", **pinned}
+        for check in ("control-test", "control-samples")
     ]
     with Path("mapqc-policy.yaml").open("a") as file:
         file.write(yaml.safe_dump({"waivers": waivers, "case_test": "advisory"}))
@@ -86,7 +96,7 @@ def test_a_folder_without_manifests_is_wrong_usage_and_deletes_nothing(capsys):
 
 
 def test_data_files_of_one_name_share_no_folder_and_no_waiver():
-    waive("query")
+    waive("query", "submissions/lab-b.h5ad", **KEYWORDS)
     for folder in ("one", "two"):
         Path(folder).mkdir()
         shutil.copy("submissions/lab-b.h5ad", f"{folder}/query.h5ad")
@@ -96,7 +106,7 @@ def test_data_files_of_one_name_share_no_folder_and_no_waiver():
 
 
 def test_manifests_of_one_name_are_invalid():
-    waive("lab-b")
+    waive("lab-b", LAB_B)
     shutil.copytree("submissions", "other")
     Path("other/lab-b.mapqc.yaml").rename("other/LAB-B.mapqc.yaml")
     assert main(["check", LAB_B, "other/LAB-B.mapqc.yaml", *POLICY]) == 2
@@ -161,6 +171,39 @@ def test_a_report_that_cannot_be_drawn_exits_4_and_still_shows_the_verdict(monke
     assert "Pango is missing." in said.err
 
 
-def test_a_policy_that_was_not_named_is_pointed_out(capsys):
-    assert main(["check", LAB_A]) == 2
-    assert "add --policy mapqc-policy.yaml" in capsys.readouterr().err
+def findings(result, code):
+    return [finding for finding in result.findings if finding.code == code]
+
+
+def test_a_waiver_covers_only_the_data_that_it_names():
+    policy = Path("mapqc-policy.yaml").read_text()
+    waive("lab-b")
+    assert main(["check", LAB_B, *POLICY]) == 1
+    [finding] = findings(Result.load("mapqc-results"), "waiver-unpinned")
+    assert f"sha256: {checksum_of(LAB_B)}" in finding.fix
+
+    Path("mapqc-policy.yaml").write_text(policy)
+    waive("lab-b", LAB_B)
+    assert main(["check", LAB_B, *POLICY]) == 0
+    assert not findings(Result.load("mapqc-results"), "waiver-unpinned")
+    anndata.read_h5ad("submissions/lab-b.h5ad")[1:].copy().write_h5ad("submissions/lab-b.h5ad")
+    assert main(["check", LAB_B, *POLICY]) == 1
+
+
+def test_a_policy_that_was_not_named_is_pointed_out_in_the_result():
+    for arguments in ([LAB_A], ["submissions/lab-a.h5ad", "--reference", "reference.h5ad", *FLAGS]):
+        main(["check", *arguments])
+        [finding] = findings(Result.load("mapqc-results"), "policy-passed-over")
+        assert "../mapqc-policy.yaml" in finding.message
+        assert "add --policy mapqc-policy.yaml" in finding.fix
+
+
+def test_only_a_policy_that_differs_from_the_one_in_use_is_pointed_out(monkeypatch, tmp_path):
+    data, nearby = Path("submissions/lab-a.h5ad").absolute(), Path("mapqc-policy.yaml").absolute()
+    (other := Path("other.yaml").absolute()).write_text(nearby.read_text() + "limits: {control_share: 0.9}\n")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    for policy, expected in ((None, 1), (other, 1), (nearby, 0), (read_policy(nearby), 0)):
+        found = findings(mapqc_gate.validate(data, policy=policy, **KEYWORDS), "policy-passed-over")
+        assert len(found) == expected
+        assert str(tmp_path) not in str(found)

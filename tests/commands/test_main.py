@@ -26,6 +26,29 @@ def test_wrong_usage_exits_2(argv, capsys):
     assert "usage: mapqc-gate" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["check", "x", "--embedding", "a", "--embedding=b"],
+        ["check", "x", "--out", "mapqc-results", "--out", "b"],
+        ["validate", "x", "--policy", "a", "--policy", "b"],
+        ["explain", "x", "--layer", "a", "--layer", "b"],
+        ["calibrate", "--seed", "0", "--seed", "1"],
+    ],
+    ids=" ".join,
+)
+def test_two_values_for_one_flag_are_wrong_usage(argv, capsys):
+    assert main(argv) == 2
+    assert "given twice" in capsys.readouterr().err
+
+
+def test_a_flag_may_repeat_its_value_and_control_takes_several(monkeypatch):
+    seen = []
+    monkeypatch.setattr(checking, "check", lambda args: seen.append((args.embedding, args.control)) or 0)
+    assert main(["check", "x", "--embedding=X", "--embedding=X", "--control=a", "--control=b"]) == 0
+    assert seen == [("X", ["a", "b"])]
+
+
 def test_version(capsys):
     assert main(["--version"]) == 0
     assert capsys.readouterr().out == f"mapqc-gate {__version__}\n"

@@ -209,10 +209,10 @@ def test_sigterm_during_a_download_leaves_nothing():
     program = """
 import os, signal
 from mapqc_gate.io import download
-def receive(*arguments):
-    yield b"the start"
+def begin(self, path):
+    path.write_bytes(b"the start")
     os.kill(os.getpid(), signal.SIGTERM)
-download._receive = receive
+download._Download.write_to = begin
 download.fetch("https://data.example.org/atlas.h5ad", "a" * 64)
 """
     done = subprocess.run([sys.executable, "-c", program], env=os.environ | {"MAPQC_GATE_DATA": "cache"})

@@ -49,14 +49,16 @@ def test_no_check_that_is_failed_or_open_ever_passes(statuses):
 
 
 def waiving(**changes):
-    return {"waivers": [{"submission": "lab-a", "check": "control-test", "reason": "Known.", **changes}]}
+    return {
+        "waivers": [{"submission": "lab-a", "check": "control-test", "reason": "Known.", "sha256": "a" * 64, **changes}]
+    }
 
 
 @pytest.mark.parametrize(
     ("policy", "verdict"),
     [
         (waiving(), "pass"),
-        (waiving(sha256="a" * 64), "pass"),
+        (waiving(sha256=None), "under-integrated"),
         (waiving(sha256="b" * 64), "under-integrated"),
         (waiving(submission="lab-b"), "under-integrated"),
         (waiving(check="case-test"), "under-integrated"),

@@ -216,8 +216,9 @@ def test_noise_without_cases_fails_by_its_labels_or_says_that_it_was_not_tested(
 
 
 def test_a_waiver_is_named_in_the_summary(over_integrated_mapping):
-    name = check(over_integrated_mapping, {"scoring": {"n_neighborhoods": 5}}).name
-    waiver = {"submission": name, "check": "case-test", "reason": "A mild phenotype."}
+    first = check(over_integrated_mapping, {"scoring": {"n_neighborhoods": 5}})
+    checksum = first.provenance.query.content_sha256
+    waiver = {"submission": first.name, "check": "case-test", "reason": "A mild phenotype.", "sha256": checksum}
     result = check(over_integrated_mapping, {"waivers": [waiver]})
     assert (result.verdict, statuses(result)["case-test"]) == ("pass", "waived")
     assert "waived: case-test" in result.summary
