@@ -57,7 +57,8 @@ class TextTable:
         self._lines = list(io.StringIO(head.decode("utf-8-sig", "surrogateescape"), newline=""))
         self.header: list[str] = []
         """A name for each field of a row; empty where there is none."""
-        for dialect in self._dialects():
+        self._is_utf8, escaped = _scan(path)
+        for dialect in self._dialects(escaped):
             self.dialect = dialect
             rows: list[Record] = []
             with suppress(csv.Error):
@@ -67,10 +68,9 @@ class TextTable:
                 self.header = self._aligned(header)
                 break
 
-    def _dialects(self) -> Iterator[Dialect]:
+    def _dialects(self, escaped: list[str]) -> Iterator[Dialect]:
         """What CleverCSV sees from each of the first lines on, since a title can mislead it."""
         lines = list(islice((line for line in self._lines if line.strip()), 2 * ROWS_SEARCHED))
-        escaped = self._lines_with_escaped_quotes()
         for allowed in (",;\t|", " "):  # spaces come last, since a title split at spaces can look like a header
             for start, line in enumerate(lines[:ROWS_SEARCHED]):
                 delimiters = [delimiter for delimiter in allowed if delimiter in line]
@@ -80,14 +80,6 @@ class TextTable:
                 found = Detector().detect(encodable(sample), delimiters)
                 if found is not None and found.delimiter:
                     yield Dialect(found.delimiter, "\\" if escaped and found.escapechar == "\\" else None)
-
-    def _lines_with_escaped_quotes(self) -> list[str]:
-        """A few from anywhere in the file, since its first rows need not show how it writes a quote."""
-        with open_text(self._path) as stream:
-            while block := stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES):
-                if b"\\" in block and (lines := [line for line in block.splitlines(True) if b'\\"' in line]):
-                    return [line.decode(errors="replace") for line in lines[:5]]
-        return []
 
     def _reader(self, start: int, *, skipinitialspace: bool) -> "Reader":
         lines, delimiter, escape = islice(self._lines, start, None), self.dialect.delimiter, self.dialect.escape
@@ -172,7 +164,7 @@ class TextTable:
                 escape_char=self.dialect.escape or False,
                 newlines_in_values=True,
                 # Arrow prints a traceback if it has to hand over a row that is not UTF-8.
-                invalid_row_handler=on_uneven_row if self._is_utf8() else None,
+                invalid_row_handler=on_uneven_row if self._is_utf8 else None,
             ),
             pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
         )
@@ -194,14 +186,20 @@ class TextTable:
                     raise not_utf8(self._name) from error
                 raise
 
-    def _is_utf8(self) -> bool:
-        with open_text(self._path) as stream:
+
+def _scan(path: Path) -> tuple[bool, list[str]]:
+    """Whether all of a file is UTF-8, and a few lines with `\\"` from anywhere: its first rows need not show any."""
+    is_utf8, decoder, escaped = True, codecs.getincrementaldecoder("utf-8")(), list[bytes]()
+    with open_text(path) as stream:
+        while block := stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES):
+            if not escaped and b"\\" in block:
+                escaped = [line for line in block.splitlines() if b'\\"' in line][:5]
             try:
-                for _ in codecs.iterdecode(iter(lambda: stream.read(MAX_LINE_BYTES), b""), "utf-8"):
-                    pass
+                decoder.decode(block)
             except UnicodeDecodeError:
-                return False
-        return True
+                is_utf8 = False
+    is_utf8 = is_utf8 and not decoder.getstate()[0]  # it may end within a character
+    return is_utf8, [line.decode(errors="replace") for line in escaped]
 
 
 def _whole_lines(lines: list[str]) -> str:

@@ -95,7 +95,7 @@ def test_a_lost_chunk_of_text_is_refused(tmp_path):
 
 def with_before(form=np.asarray):
     adata = mapping()
-    adata.obsm["before"] = form(adata.obsm["X_emb"] * is_query(adata)[:, None])
+    adata.obsm["before"] = form(np.where(is_query(adata)[:, None], adata.obsm["X_emb"], 0))
     return adata
 
 
@@ -112,7 +112,11 @@ def as_frame(values):
     ],
 )
 def test_an_embedding_that_is_zero_on_the_reference_is_read(form, chunks, store):
-    prepared = prepare(store(with_before(form), chunks), embedding_before="before", **JOINT)
+    folder = store(with_before(form), chunks)
+    for name in chunks:
+        array = zarr.open_array(folder / name, mode="r")
+        assert array.nchunks_initialized < array.nchunks
+    prepared = prepare(folder, embedding_before="before", **JOINT)
     assert_clean(prepared)
     expected = prepare(with_before(), embedding_before="before", **JOINT)
     np.testing.assert_array_equal(prepared.mapping.before, expected.mapping.before)
