@@ -29,17 +29,23 @@ def check(
     *,
     reference: Data | None = None,
     policy: Policy | Location | None = None,
+    expression: Data | None = None,
+    layer: str | None = None,
     seed: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **flags: Unpack[Flags],
 ) -> Result:
-    """Judge an AnnData, a data file or a manifest. Bad data gives an `invalid` result; only a wrong call raises."""
+    """Judge an AnnData, a data file or a manifest. Bad data gives an `invalid` result; only a wrong call raises.
+
+    `expression` (an AnnData or a file, matched by cell name) or `layer` (`X`, `raw` or a layer's name) has the query's
+    embedding from before the mapping derived by PCA, unless `embedding_before` names one.
+    """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
-    prepared = prepare(data, reference=reference, policy=policy, seed=seed, **flags)
+    prepared = prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, seed=seed, **flags)
     result = judge(prepared, threads=threads, progress=progress)
-    return protect_inputs(result, [data, reference, flags.get("sample_sheet")], policy)
+    return protect_inputs(result, [data, reference, expression, flags.get("sample_sheet")], policy)
 
 
 @one_blas_thread()
@@ -138,7 +144,13 @@ class Validation:
 
 
 def validate(
-    data: Data, *, reference: Data | None = None, policy: Policy | Location | None = None, **flags: Unpack[Flags]
+    data: Data,
+    *,
+    reference: Data | None = None,
+    policy: Policy | Location | None = None,
+    expression: Data | None = None,
+    layer: str | None = None,
+    **flags: Unpack[Flags],
 ) -> Validation:
     """Find every problem that would make `check` return `invalid`. It takes the same input and keywords."""
-    return Validation.of(prepare(data, reference=reference, policy=policy, **flags))
+    return Validation.of(prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, **flags))

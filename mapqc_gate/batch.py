@@ -216,6 +216,8 @@ class Batch:
 
     policy: str | Path | None = None
     reference: str | None = None
+    expression: str | None = None
+    layer: str | None = None
     flags: Flags = field(default_factory=Flags)
     seed: int | None = None
     threads: int | None = None
@@ -227,7 +229,7 @@ class Batch:
 
     def files_read(self, jobs: Iterable[Job]) -> list[Path]:
         inputs = [job.data for job in jobs if not job.obstacle]
-        return files_read([*inputs, self.reference, self.flags.get("sample_sheet")], self.policy)
+        return files_read([*inputs, self.reference, self.expression, self.flags.get("sample_sheet")], self.policy)
 
     def validate(self, job: Job) -> api.Validation:
         return api.Validation.of(self._prepare(job))
@@ -259,6 +261,8 @@ class Batch:
             job.data,
             reference=self.reference,
             policy=self.policy,
+            expression=self.expression,
+            layer=self.layer,
             seed=self.seed,
             root=self.root,
             cache=self.cache,

@@ -46,6 +46,7 @@ LUNG_COLUMNS: Flags = {
     "cell_type": "ann_level_4",
 }
 REFERENCE, JOINT, SUBMISSIONS = "reference.h5ad", "mapped.h5ad", "submissions"
+_BEFORE = "X_before"
 _README = "README.txt"
 _README_START = b"Written by `mapqc-gate demo`."
 
@@ -57,17 +58,21 @@ class Lab:
     expected: Verdict
 
 
-_GOOD = Scenario(reference_cells=12_000, query_cells=5_000, cell_types=6)
+_GOOD = Scenario(reference_cells=12_000, query_cells=5_000, cell_types=6, before=True)
 # The scenarios differ only in the query, so all three are mapped onto one reference.
 LABS = {
     "lab-a": Lab(_GOOD, "good mapping", Verdict.PASS),
     "lab-b": Lab(replace(_GOOD, batch_effect=3), "batch effect left", Verdict.UNDER_INTEGRATED),
-    "lab-c": Lab(replace(_GOOD, case_effect=0), "disease erased", Verdict.OVER_INTEGRATED),
+    "lab-c": Lab(
+        replace(_GOOD, case_effect=0, case_effect_before=_GOOD.case_effect), "disease erased", Verdict.OVER_INTEGRATED
+    ),
 }
 
 
 # The example repository is meant to be committed, so its data is smaller.
-_SMALL = Scenario(reference_cells=6000, query_cells=3000, dimensions=10, cell_types=4, datasets=4, reference_samples=16)
+_SMALL = Scenario(
+    reference_cells=6000, query_cells=3000, dimensions=10, cell_types=4, datasets=4, reference_samples=16, before=True
+)
 _EXAMPLE_LABS = {"lab-a": _SMALL, "lab-b": replace(_SMALL, batch_effect=5)}
 _EXAMPLE_REFERENCE = "reference/atlas.h5ad"
 
@@ -146,13 +151,17 @@ def write_consortium(folder: Path, reference: AnnData, queries: Mapping[str, Ann
     _write_document(folder / POLICY_NAME, {"consortium": {"name": "Simulated atlas"}, "reference": pinned})
     for name, query in queries.items():
         _write_data(folder / SUBMISSIONS / f"{name}.h5ad", query)
-        _write_document(manifest_of(folder, name), {"data": f"{name}.h5ad", **layout})
+        manifest = {"data": f"{name}.h5ad", **layout}
+        if _BEFORE in query.obsm:
+            manifest["embedding_before"] = _BEFORE
+        _write_document(manifest_of(folder, name), manifest)
 
 
 def _split(mappings: Mapping[str, AnnData]) -> tuple[AnnData, dict[str, AnnData]]:
     """The reference that the joint mappings share, and each one's query."""
     first = next(iter(mappings.values()))
     reference = first[first.obs["role"] != "query"].copy()
+    del reference.obsm[_BEFORE]
     return reference, {name: adata[adata.obs["role"] == "query"].copy() for name, adata in mappings.items()}
 
 

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import shlex
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
 from mapqc_gate.api import judge
 from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
 from mapqc_gate.flags import Flags, Location
-from mapqc_gate.inputs.expression import query_expression
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
-from mapqc_gate.inputs.sources import as_place
-from mapqc_gate.io.files import shown
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.explanation import Comparison, Explanation
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.result import Provenance
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict.rounds import Progress
 
@@ -45,25 +39,19 @@ def explain(
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
-    prepared = prepare(data, reference=reference, policy=policy, seed=seed, **flags)
-    result = judge_and_explain(prepared, expression=expression, layer=layer, threads=threads, progress=progress)
+    prepared = prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, seed=seed, **flags)
+    result = judge_and_explain(prepared, threads=threads, progress=progress)
     return protect_inputs(result, [data, reference, expression, flags.get("sample_sheet")], policy)
 
 
-def judge_and_explain(
-    prepared: Prepared,
-    *,
-    expression: Data | None = None,
-    layer: str | None = None,
-    threads: int | None = None,
-    progress: Progress | None = None,
-) -> Result:
-    other = None if expression is None else as_place(expression, "expression")
-    prepared = replace(prepared, provenance=_with_command(prepared.provenance, other, layer))
+def judge_and_explain(prepared: Prepared, *, threads: int | None = None, progress: Progress | None = None) -> Result:
+    if command := prepared.provenance.command:
+        command = command.replace("mapqc-gate check", "mapqc-gate explain", 1)
+        prepared = replace(prepared, provenance=prepared.provenance.model_copy(update={"command": command}))
     mapping = prepared.mapping
-    if mapping is None:
+    if mapping is None or prepared.expression is None:
         return judge(prepared)
-    found = query_expression(prepared, other, layer)
+    found = prepared.expression.read_if_usable()
     measured = opinions.measure(mapping, opinions.OPINIONS, found, threads)
     limited = opinions.checks(measured, mapping.query, prepared.policy)
     result = judge(prepared, threads=threads, progress=progress, extra_checks=limited)
@@ -91,12 +79,3 @@ def judge_and_explain(
     record = result.record.model_copy(update={"explanation": explanation, "findings": (*result.findings, *findings)})
     tables = replace(result.tables, cells=result.cells.assign(**columns))
     return Result.of(record, tables, prepared.policy, prepared.policy_folder)
-
-
-def _with_command(provenance: Provenance, expression: object, layer: str | None) -> Provenance:
-    if provenance.command is None or not isinstance(expression, Path | None):
-        return provenance.model_copy(update={"command": None})
-    options = {"expression": expression and shown(expression, Path.cwd()), "layer": layer}
-    words = ["mapqc-gate", "explain", *shlex.split(provenance.command)[2:]]
-    words += [f"--{flag}={value}" for flag, value in options.items() if value is not None]
-    return provenance.model_copy(update={"command": shlex.join(words)})

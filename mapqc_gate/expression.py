@@ -108,11 +108,12 @@ class MomentSums:
             target[np.ix_(present, tile.genes)] += (members @ tile.holding(power).values).toarray()
 
 
-def principal_components(expression: Expression, fitted: NDArray[np.integer]) -> NDArray[np.float32]:
-    """Every cell on the components of the scaled variable genes, which are fitted to the cells in `fitted`."""
+def principal_components(expression: Expression) -> NDArray[np.float32]:
+    """Every cell on the components of the scaled variable genes. Of many cells, they are fitted to a sample."""
     from scipy.linalg import eigh
+    from threadpoolctl import threadpool_limits
 
-    n_cells = len(expression.detected)
+    n_cells, fitted = len(expression.detected), _cells_to_fit(expression)
     row_in_sample = np.full(n_cells, -1)
     row_in_sample[fitted] = np.arange(len(fitted))
     sums = MomentSums(np.where(row_in_sample >= 0, 0, -1), 1, len(expression.genes))
@@ -130,8 +131,10 @@ def principal_components(expression: Expression, fitted: NDArray[np.integer]) ->
         sample[np.ix_(row_in_sample[part.cells[rows]], part.genes)] = part.values[rows].toarray()
     sample -= moments.mean
     sample /= deviation
-    count = min(COMPONENTS, len(genes))
-    _, axes = eigh((sample.T @ sample).astype(float), subset_by_index=(len(genes) - count, len(genes) - 1))
+    # As many components as genes would be the whole expression in other axes, and `pack` shares the result.
+    count = min(COMPONENTS, max(1, len(genes) // 2))
+    with threadpool_limits(1, "blas"):  # rounding would otherwise depend on the number of cores
+        _, axes = eigh((sample.T @ sample).astype(float), subset_by_index=(len(genes) - count, len(genes) - 1))
     loadings = axes[:, ::-1] / deviation[:, None]
 
     # Centering the genes would make the tiles dense, so the mean is projected apart.
@@ -140,6 +143,16 @@ def principal_components(expression: Expression, fitted: NDArray[np.integer]) ->
         part = tile.columns(genes)
         embedding[part.cells] += part.values @ loadings[part.genes]
     return np.asarray(embedding, np.float32)
+
+
+def _cells_to_fit(expression: Expression) -> NDArray[np.intp]:
+    """Evenly spaced along an arbitrary direction through the genes, so that neither rows nor names play a part."""
+    direction = np.sin(np.arange(1.0, len(expression.genes) + 1))
+    position = np.zeros(len(expression.detected))
+    for tile in expression.tiles():
+        position[tile.cells] += tile.values @ direction[tile.genes]
+    count = min(len(position), FITTED_CELLS)
+    return np.argsort(position, kind="stable")[np.arange(count) * len(position) // count]
 
 
 def _variable_genes(moments: Moments) -> NDArray[np.intp]:

@@ -96,7 +96,7 @@ _TABLE = (
         "embedding_before",
         Kind.EMBEDDING,
         "the query's own embedding from before the mapping, such as X_pca",
-        "Optional: the query's own embedding from before the mapping.",
+        "Recommended: the query's own PCA from before the mapping, which shows what the mapping erased.",
     ),
     Flag(
         "modality",

@@ -37,4 +37,4 @@ class MappedQuery:
     names: pd.Index
     """The query cells' names, which may repeat."""
     before: NDArray[np.float32] | None = None
-    """The query's embedding from before the mapping, where one was named."""
+    """The query's embedding from before the mapping, where one was named, derived or packed."""

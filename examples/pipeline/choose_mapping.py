@@ -14,12 +14,12 @@ STUDY = Scenario(reference_cells=6000, query_cells=3000, dimensions=10, cell_typ
 
 def map_query(epochs):
     """Stands in for scArches or Symphony: longer training leaves less of a simulated batch effect."""
-    return replace(STUDY, batch_effect=100 / epochs).build()
+    return replace(STUDY, batch_effect=100 / epochs, before=True).build()
 
 
 for epochs in (20, 200, 2000):
     mapped = map_query(epochs)
-    result = mapqc_gate.check(mapped, **COLUMNS)
+    result = mapqc_gate.check(mapped, **COLUMNS, embedding_before="X_before")
     print(f"{epochs} epochs: {result}")
     if result.verdict == "pass":
         break

@@ -32,7 +32,7 @@ COMMANDS = {
     "calibrate": Command("preparing", arguments.calibrate, "write a policy with limits that suit a reference"),
     "compare": Command("results", arguments.compare, "set the results of several mappings side by side"),
     "report": Command("results", arguments.report, "draw the reports again from a result folder"),
-    "explain": Command("checking", arguments.explain, "add the genes behind distant cells, and second opinions"),
+    "explain": Command("checking", arguments.check, "add the genes behind distant cells, and second opinions"),
 }
 _EXIT_CODES = """\
 exit codes:

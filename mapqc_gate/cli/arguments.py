@@ -25,22 +25,13 @@ def check(parser: ArgumentParser) -> None:
     _add_output_flags(parser, "mapqc-results")
     _add_scoring_flags(parser)
     _add_data_flags(parser)
-
-
-def explain(parser: ArgumentParser) -> None:
-    check(parser)
-    group = parser.add_argument_group("where the expression is")
-    group.add_argument(
-        "--expression", metavar="FILE", help="an h5ad or zarr file, matched by cell name (default: the input itself)"
-    )
-    group.add_argument(
-        "--layer", metavar="NAME", help="X, raw or a layer (default: the first usable of raw, counts and X)"
-    )
+    _add_expression_flags(parser)
 
 
 def validate(parser: ArgumentParser) -> None:
     _add_inputs(parser)
     _add_data_flags(parser)
+    _add_expression_flags(parser)
 
 
 def demo(parser: ArgumentParser) -> None:
@@ -61,6 +52,7 @@ def pack(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=_out, metavar="FILE", help="the h5ad to write (default: NAME.packed.h5ad)")
     _add_force_flag(parser)
     _add_data_flags(parser)
+    _add_expression_flags(parser)
 
 
 def calibrate(parser: ArgumentParser) -> None:
@@ -118,6 +110,19 @@ def _add_data_flags(parser: ArgumentParser, *, without: Collection[str] = ()) ->
         if flag.keyword not in without:
             action = "append" if flag.repeated else StoreOnce
             group.add_argument(flag.option, action=action, metavar=flag.kind.value, help=flag.help)
+
+
+def _add_expression_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "where the expression is",
+        "With either flag, a PCA of it is the embedding from before the mapping, unless one is named.",
+    )
+    group.add_argument(
+        "--expression", metavar="FILE", help="an h5ad or zarr file, matched by cell name (default: the input itself)"
+    )
+    group.add_argument(
+        "--layer", metavar="NAME", help="X, raw or a layer (default: the first usable of raw, counts and X)"
+    )
 
 
 def _add_scoring_flags(parser: ArgumentParser) -> None:

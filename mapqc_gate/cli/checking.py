@@ -4,8 +4,6 @@ import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 
 from mapqc_gate.api import Validation
 from mapqc_gate.batch import Batch, Destination, Job, NoManifests, Outcome, find_jobs
@@ -30,13 +28,17 @@ def check(args: Namespace) -> int:
 def explain(args: Namespace) -> int:
     from mapqc_gate.explaining import judge_and_explain
 
-    judge = partial(judge_and_explain, expression=args.expression, layer=args.layer)
-    also_read = [Path(args.expression)] if args.expression else []
-    return _judge_inputs(args, replace(_batch(args), judge_with=judge), also_read)
+    return _judge_inputs(args, replace(_batch(args), judge_with=judge_and_explain))
 
 
 def validate(args: Namespace) -> int:
-    batch = Batch(policy=args.policy, reference=args.reference, flags=data_flags(args))
+    batch = Batch(
+        policy=args.policy,
+        reference=args.reference,
+        expression=args.expression,
+        layer=args.layer,
+        flags=data_flags(args),
+    )
     codes: list[int] = []
     for job in _jobs(args.inputs):
         if codes:
@@ -72,7 +74,15 @@ def demo(args: Namespace) -> int:
 
 def _batch(args: Namespace) -> Batch:
     flags = data_flags(args)
-    return Batch(policy=args.policy, reference=args.reference, flags=flags, seed=args.seed, threads=args.threads)
+    return Batch(
+        policy=args.policy,
+        reference=args.reference,
+        expression=args.expression,
+        layer=args.layer,
+        flags=flags,
+        seed=args.seed,
+        threads=args.threads,
+    )
 
 
 def _jobs(inputs: Iterable[str]) -> list[Job]:
@@ -82,15 +92,14 @@ def _jobs(inputs: Iterable[str]) -> list[Job]:
         raise UsageError(error) from error
 
 
-def _judge_inputs(args: Namespace, batch: Batch, also_read: Sequence[Path] = ()) -> int:
-    """`also_read` are further inputs, which the results must not overwrite."""
+def _judge_inputs(args: Namespace, batch: Batch) -> int:
     jobs = _jobs(args.inputs)
     one_file = len(args.inputs) == 1 and jobs[0].data == args.inputs[0] and not jobs[0].obstacle
     destination = Destination(args.out, pdf=args.pdf, overwrite=args.force, single=one_file)
     for folder in (args.out, *map(destination.folder_of, jobs)):
         require_folder(folder)
 
-    with destination.claimed(jobs, [*batch.files_read(jobs), *also_read]):
+    with destination.claimed(jobs, batch.files_read(jobs)):
         results, codes = {}, []
         for outcome in batch.run(jobs, destination, progress_bar):
             if outcome.result:

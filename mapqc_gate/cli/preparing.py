@@ -79,6 +79,7 @@ def _init_manifest(args: Namespace) -> int:
     print(f"Wrote {plain(out)}. Check it against what you know of the data.")
     for key, candidates in draft.open.items():
         print(f"  Fill in `{key}`" + (f", from: {plain(all_quoted(candidates))}" if candidates else "."))
+    print(f"  Embedding from before the mapping: {plain(draft.before_note)}")
     if not real(args.path).is_relative_to(repository_of(out, None)):
         print("  A manifest cannot read outside its repository or folder: `mapqc-gate pack` makes a copy to put there.")
     print(f"Next: mapqc-gate validate {plain(shlex.quote(str(out)))}, with --policy or --reference for a query alone.")
@@ -93,7 +94,9 @@ def pack(args: Namespace) -> int:
     require_folder(out.parent)
     try:
         with progress_bar(submission_name(args.input)):
-            packed = packing.pack(args.input, out, overwrite=args.force, **data_flags(args))
+            packed = packing.pack(
+                args.input, out, expression=args.expression, layer=args.layer, overwrite=args.force, **data_flags(args)
+            )
     except (NotOurs, DownloadError):
         raise
     except OSError as error:
@@ -104,6 +107,7 @@ def pack(args: Namespace) -> int:
     print(f"Wrote {plain(out)}: {packed.cells:,} cells, {decimal(out.stat().st_size)}.")
     print(f"  columns: {plain(', '.join(packed.columns))}")
     print(f"  embeddings: {plain(', '.join(packed.embeddings))}")
+    print(f"  embedding from before the mapping: {plain(packed.before_note)}")
     print(f"  sha256: {packed.sha256}")
     return 0
 

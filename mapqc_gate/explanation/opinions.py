@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly
-from mapqc_gate.engine.parallel import one_blas_thread
+from mapqc_gate.engine.arrays import Bools, Floats, Ints
 from mapqc_gate.explanation.spaces import DONOR_K, Spaces
-from mapqc_gate.expression import FITTED_CELLS, Expression, principal_components
-from mapqc_gate.inputs.expression import query_expression
+from mapqc_gate.expression import Expression, principal_components
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.explanation import Replicates, SecondOpinion, Spread
@@ -31,7 +29,7 @@ _MIX_BETTER = "Map again with a finer batch covariate, such as the sample, and w
 _KEEP_MORE = "The mapping has lost the query's own structure. Map again with weaker batch correction."
 _NAME_BEFORE = (
     "Name the query's own embedding from before the mapping, such as X_pca, with --embedding-before "
-    "(`embedding_before` in a manifest), or keep its counts in the data file."
+    "(`embedding_before` in a manifest), or give its counts, in the data file or with --expression."
 )
 
 
@@ -52,7 +50,7 @@ def limited_checks(prepared: Prepared, threads: int | None = None) -> list[Check
     if mapping is None or not limited:
         return []
     needed = mapping.before is None and any(name in limited for name in PRESERVATION)
-    expression = query_expression(prepared) if needed else None
+    expression = prepared.expression.read_if_usable() if needed and prepared.expression else None
     return checks(measure(mapping, limited, expression, threads), mapping.query, prepared.policy)
 
 
@@ -158,19 +156,15 @@ def _even_lisi(sizes: NDArray[np.int_]) -> float:
 def _preservation(
     spaces: Spaces, mapping: MappedQuery, names: Collection[Opinion], expression: Expression | Finding | None
 ) -> Iterator[CellValues]:
-    before: Floats | None = mapping.before
-    against, problem = "Against the query's embedding from before the mapping.", None
-    if before is not None:
-        if np.array_equal(before, spaces.query):  # it would score perfectly, whatever the mapping did
-            problem = "The embedding named as from before the mapping is the mapped embedding itself."
+    if mapping.before is not None:
+        before, against = mapping.before, "Against the query's embedding from before the mapping."
     elif isinstance(expression, Expression):
-        before, against = _components(expression, mapping.query), "Against a PCA of the query's expression."
+        before, against = principal_components(expression), "Against a PCA of the query's expression."
     else:
         problem = "It needs an embedding from before the mapping, or expression."
         if expression and expression.severity is not Severity.INFO:
             problem += f" {expression.message}"
-    if before is None or problem:
-        yield from (CellValues(name, None, str(problem), _NAME_BEFORE) for name in PRESERVATION)
+        yield from (CellValues(name, None, problem, _NAME_BEFORE) for name in PRESERVATION)
         return
 
     correlation, nearest = spaces.neighbors_before(before, correlate="knn-correlation" in names)
@@ -183,9 +177,3 @@ def _preservation(
         else:  # one cluster is kept by any mapping
             fix = "Limit knn-correlation in its place, or name an earlier embedding in which cell types differ."
             yield CellValues("cluster-preservation", None, "Before the mapping the query is one cluster.", fix)
-
-
-def _components(expression: Expression, query: Cells) -> Floats:
-    fitted = canonical_order(query.embedding, query.sample)[evenly(len(query), FITTED_CELLS)]
-    with one_blas_thread():  # rounding would otherwise depend on the number of cores
-        return principal_components(expression, fitted)

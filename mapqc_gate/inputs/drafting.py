@@ -11,6 +11,7 @@ from typing import Unpack
 import yaml
 
 from mapqc_gate.flags import FLAGS, Flags
+from mapqc_gate.inputs.embedding import PACKED_BEFORE
 from mapqc_gate.inputs.guessing import Guess, guess_keys
 from mapqc_gate.inputs.sources import checked_flags
 from mapqc_gate.io.files import real
@@ -18,7 +19,7 @@ from mapqc_gate.io.opening import open_cells
 from mapqc_gate.models.findings import all_quoted
 from mapqc_gate.models.manifest import Columns
 
-_EXAMPLES = {"sample_sheet": "samples.csv", "embedding_before": "X_pca"}
+_DERIVE_BEFORE = "`mapqc-gate pack` derives one from the counts, as does `check` with --expression or --layer."
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Draft:
     text: str
     open: dict[str, tuple[str, ...]]
     """The keys that must still be filled in, each with its candidates."""
+    before_note: str
+    """What was done about the embedding from before the mapping."""
 
 
 def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
@@ -35,6 +38,7 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
         given["sample_sheet"] = _path_from(folder, sheet)
     with open_cells(data, modality=flags.get("modality")) as cells:
         guesses, columns = guess_keys(cells, given), tuple(cells.columns)
+        packed = PACKED_BEFORE in cells.embeddings
     joint = bool(guesses["role"].chosen or guesses["role"].candidates)
     required = (
         ["embedding", "sample", "control"] if sheet else ["embedding", "sample", "dataset", "condition", "control"]
@@ -47,17 +51,33 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     lines.append(f"data: {_scalar(_path_from(folder, data))}")
     if "modality" in entries:
         lines += ["", *entries["modality"]]
-    lines += ["", *entries["embedding"], "", "columns:"]
+    lines += ["", *entries["embedding"], ""]
+    before_note = _before_note(guesses["embedding_before"], packed)
+    if guesses["embedding_before"].chosen:
+        lines += entries["embedding_before"]
+    else:
+        lines += [f"# {FLAGS['embedding_before'].comment}", f"# {before_note}", "# embedding_before: X_pca"]
+    lines += ["", "columns:"]
     for key in Columns.model_fields:
         if key != "role" or joint:
             lines += [f"  {line}" for line in entries[key]]
     if joint:
         lines += ["", *entries["query_label"]]
     lines += ["", *entries["control"]]
-    for key, example in _EXAMPLES.items():
-        lines += ["", *entries.get(key, [f"# {FLAGS[key].comment}", f"# {key}: {example}"])]
+    lines += ["", *entries.get("sample_sheet", [f"# {FLAGS['sample_sheet'].comment}", "# sample_sheet: samples.csv"])]
     lines += ["", f"# The file's columns: {all_quoted(columns, 100)}"]
-    return Draft("\n".join(lines) + "\n", {key: guesses[key].candidates for key in required if not guesses[key].chosen})
+    unfilled = {key: guesses[key].candidates for key in required if not guesses[key].chosen}
+    return Draft("\n".join(lines) + "\n", unfilled, before_note)
+
+
+def _before_note(guess: Guess, packed: bool) -> str:
+    if guess.chosen:
+        return f"{all_quoted(guess.chosen)}. It must be from the query alone, with no batch correction."
+    if packed:
+        return "The PCA that `mapqc-gate pack` stored is used without being named."
+    if guess.candidates:
+        return f"Name it, if it is one of: {all_quoted(guess.candidates, 30)}. Otherwise {_DERIVE_BEFORE}"
+    return f"None was found. {_DERIVE_BEFORE}"
 
 
 def _entry(key: str, guessed: Guess, required: bool) -> list[str]:

@@ -14,6 +14,9 @@ from mapqc_gate.io.limits import MAX_DIMENSIONS
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, counted, quoted, suggestion
 
+PACKED_BEFORE = "X_mapqc_before"
+"""The key under which `pack` stores the PCA that it derives. It is never the mapped embedding."""
+
 _LAYOUT = r"umap|t[-_]?sne|draw_graph|phate|pacmap|spatial"
 _WIDEST_X = 512  # a wider X holds genes; a wider embedding belongs in obsm
 _NAME_IT = "Name the latent space that the mapping tool wrote with `embedding` (or --embedding)."
@@ -72,8 +75,8 @@ def candidates(data: CellData) -> list[str]:
     return found
 
 
-def only_candidate(data: CellData) -> str:
-    found = candidates(data)
+def only_candidate(data: CellData, before: str | None) -> str:
+    found = [name for name in candidates(data) if name != before]
     if len(found) > 1:
         message = f"No embedding is named, and several could be meant: {all_quoted(found, 30)}."
         raise InvalidInput(codes.EMBEDDING_AMBIGUOUS(message, _NAME_IT))
@@ -103,6 +106,8 @@ def find(data: CellData, name: str) -> Matrix:
 def require_latent(name: str, matrix: Matrix) -> None:
     """What the name and the shape can tell, before any value is read."""
     width = matrix.shape[1]
+    if name == PACKED_BEFORE:
+        raise _unsuitable(name, "is the PCA from before the mapping, which `mapqc-gate pack` stored")
     if is_layout(name, width):
         problem = f"is a layout for plots, such as a UMAP or t-SNE ({counted(width, 'dimension')})"
         raise _unsuitable(name, f"{problem}, which does not keep distances")
@@ -111,10 +116,18 @@ def require_latent(name: str, matrix: Matrix) -> None:
 
 
 def require_informative(name: str, side: str, values: NDArray[np.float32]) -> None:
-    some = values[:: max(1, len(values) // 500)]
-    if len(values) > 1 and all(np.ptp(part, axis=0).max() < _SMALLEST_SPREAD for part in (some, values)):
+    if is_constant(values):
         raise _unsuitable(name, f"is constant: every {side} cell lies on one point")
-    require_no_genes(name, some)
+    require_no_genes(name, _some_rows(values))
+
+
+def is_constant(values: NDArray[np.float32]) -> bool:
+    parts = (_some_rows(values), values)  # a few rows mostly settle it
+    return len(values) > 1 and all(np.ptp(part, axis=0).max() < _SMALLEST_SPREAD for part in parts)
+
+
+def _some_rows(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return values[:: max(1, len(values) // 500)]
 
 
 def require_no_genes(name: str, some: NDArray[Any]) -> None:

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from mapqc_gate.inputs import embedding
+import numpy as np
+
+from mapqc_gate.inputs import before, embedding
 from mapqc_gate.inputs.labels import labels_in_use, meaning
 from mapqc_gate.inputs.sources import GivenFlags
-from mapqc_gate.io.cells import CellData
+from mapqc_gate.io.cells import CellData, Rows
 from mapqc_gate.models.findings import InvalidInput
 
 
@@ -86,6 +88,8 @@ REFERENCE_LABELS = ("reference", "ref", "r", "atlas")
 CONTROL_LABELS = ("healthy", "healthy (tumor adjacent)", "normal", "control", "ctrl", "pato:0000461")
 UNCORRECTED = ("X_pca", "X_pca_reference", "PC", "pca")
 """These are often from before the mapping, so they too are offered and never taken."""
+BEFORE_NAMES = r"(x_)?(pca?|(pca_)?(before|query|unintegrated|uncorrected))"
+"""The usual names of the query's own embedding from before the mapping."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,36 @@ def guess_keys(data: CellData, given: GivenFlags) -> dict[str, Guess]:
     roles, conditions = (_labels(data, guesses[key].chosen) for key in ("role", "condition"))
     guesses.setdefault("query_label", Guess(_among(roles, QUERY_LABELS)[:1], roles))
     guesses.setdefault("control", Guess(_among(conditions, CONTROL_LABELS), conditions))
+    if "embedding_before" not in guesses:
+        guesses["embedding_before"] = _before(data, embeddings, guesses)
     return guesses
+
+
+def _before(data: CellData, embeddings: list[str], guesses: dict[str, Guess]) -> Guess:
+    """Taken if only one has a usual name, it is not the mapped embedding, and `check` would accept it."""
+    mapped = guesses["embedding"].chosen
+    candidates = tuple(name for name in embeddings if name not in mapped)
+    likely = _matching(BEFORE_NAMES, candidates)
+    has_other = bool(mapped) or len(candidates) > 1  # a file's only embedding may well be the mapped one
+    from_mapped = mapped == ("X",)  # scanpy computes its PCA from X
+    if len(likely) == 1 and has_other and not from_mapped and embedding.PACKED_BEFORE not in data.embeddings:
+        with suppress(InvalidInput):
+            rows = _some_query_rows(data, guesses)
+            mapped_values = embedding.as_float32(embedding.find(data, mapped[0]), rows) if mapped else None
+            before.read(data, rows, likely[0], mapped_values)
+            return Guess((likely[0],), candidates)
+    return Guess((), candidates)
+
+
+def _some_query_rows(data: CellData, guesses: dict[str, Guess]) -> Rows:
+    """Of all cells, if the query's cannot be told."""
+    rows = np.arange(data.cells)
+    column, label = guesses["role"].chosen, guesses["query_label"].chosen
+    if column and label and (roles := data.labels(column[0])) is not None:
+        query_codes = [code for code, name in enumerate(roles.names) if meaning(name) == meaning(label[0])]
+        if (is_query := np.isin(roles.codes, query_codes)).any():
+            rows = rows[is_query]
+    return rows[:: max(1, len(rows) // 1000)]
 
 
 def _embedding(candidates: list[str], active: list[Preset]) -> Guess:

@@ -10,16 +10,17 @@ from typing import Unpack
 import numpy as np
 
 from mapqc_gate.flags import Flags, Location
-from mapqc_gate.inputs import embedding, reading
+from mapqc_gate.inputs import before, embedding, reading
+from mapqc_gate.inputs.embedding import PACKED_BEFORE
 from mapqc_gate.inputs.reading import OpenData, RowsByRole
 from mapqc_gate.inputs.samples import Annotation
-from mapqc_gate.inputs.sources import Data, resolve
+from mapqc_gate.inputs.sources import Data, Sources, resolve
 from mapqc_gate.inputs.validation import check_columns
-from mapqc_gate.io.cells import Labels, Matrix, Sheet
+from mapqc_gate.io.cells import Labels, Matrix, Rows, Sheet
 from mapqc_gate.io.files import sha256_of, write_atomically
 from mapqc_gate.io.ownership import require_not_input, require_replaceable
 from mapqc_gate.io.packed import is_packed, write_packed
-from mapqc_gate.models.findings import Findings, InvalidInput
+from mapqc_gate.models.findings import Findings, InvalidInput, quoted
 
 
 @dataclass(frozen=True)
@@ -30,20 +31,33 @@ class Packed:
     cells: int
     columns: tuple[str, ...]
     embeddings: tuple[str, ...]
+    before_note: str
+    """Which embedding from before the mapping the file holds, or why it holds none."""
 
 
-def pack(data: Data, out: Location, *, overwrite: bool = False, **flags: Unpack[Flags]) -> Packed:
+def pack(
+    data: Data,
+    out: Location,
+    *,
+    expression: Data | None = None,
+    layer: str | None = None,
+    overwrite: bool = False,
+    **flags: Unpack[Flags],
+) -> Packed:
     """Write the cell names, the named columns and embeddings, and any UMAP of a query, reference or manifest.
 
+    A query that names no embedding from before the mapping gets a PCA of its expression, which itself stays behind.
     Names stay as they are, so the same flags or manifest read the new file. Bad input raises `InvalidInput`.
     An `out` that is no packed file raises `FileExistsError`, unless `overwrite` is set.
     """
     findings, out = Findings(), Path(out)
-    sources = resolve(data, flags, findings)
+    sources = resolve(data, flags, findings, expression=expression, layer=layer)
     if (source := sources.query) is None:
         raise InvalidInput(*findings)
     manifest = sources.manifest.path if sources.manifest else None
-    inputs = (source.place, source.sheet, manifest, getattr(source.place, "filename", None))
+    places = (source.place, sources.expression)
+    backing_files = [getattr(place, "filename", None) for place in places]  # of a backed AnnData
+    inputs = (*places, *backing_files, source.sheet, manifest)
     require_not_input(out, [place for place in inputs if isinstance(place, Path)])
     require_replaceable(out, is_packed, overwrite=overwrite)
 
@@ -55,21 +69,23 @@ def pack(data: Data, out: Location, *, overwrite: bool = False, **flags: Unpack[
         if opened.sheet is not None:
             columns |= _from_sheet(opened, opened.sheet, findings)
         findings.raise_errors()
+        earlier, note = _before(opened, sources, findings)
+        matrices |= earlier
         names = [str(name) for name in opened.data.names(slice(0, opened.data.cells))]
         with write_atomically(out) as path:
             write_packed(path, names, columns, matrices)
-    return Packed(out, sha256_of(out), len(names), tuple(columns), tuple(matrices))
+    return Packed(out, sha256_of(out), len(names), tuple(columns), tuple(matrices), note)
 
 
-def _matrices(opened: OpenData, before: str | None, findings: Findings) -> dict[str, Matrix]:
+def _matrices(opened: OpenData, named_before: str | None, findings: Findings) -> dict[str, Matrix]:
     data, matrices = opened.data, {}
     with findings.gathering("embedding"):
         if opened.embedding is not None and opened.matrix is not None:
             matrices[opened.embedding] = opened.matrix
             embedding.require_latent(opened.embedding, opened.matrix)
     with findings.gathering("embedding_before"):
-        if before is not None:
-            matrices[before] = embedding.find(data, before)
+        if named_before is not None:
+            matrices[named_before] = embedding.find(data, named_before)
     for name, matrix in matrices.items():  # counts must not leave in a file that is meant to be shared
         with findings.gathering():
             embedding.require_no_genes(name, matrix.read(slice(0, min(data.cells, 500))))
@@ -79,24 +95,58 @@ def _matrices(opened: OpenData, before: str | None, findings: Findings) -> dict[
     return matrices
 
 
+def _before(opened: OpenData, sources: Sources, findings: Findings) -> tuple[dict[str, Matrix], str]:
+    """The embedding from before the mapping, if one must be added, and a note on what was done."""
+    if sources.embedding_before is not None:
+        return {}, f"{quoted(sources.embedding_before)}, as named."
+    everything = reading.locate_expression(opened, slice(0, opened.data.cells), sources)
+    if before.uses_packed(opened.data, everything):
+        return {PACKED_BEFORE: embedding.find(opened.data, PACKED_BEFORE)}, f"{quoted(PACKED_BEFORE)}, as stored."
+    # An atlas has no use for one, and a PCA of its counts could take hours.
+    declared = opened.source.declared
+    is_query = sources.manifest is not None or bool(declared.control) or declared.query_label is not None
+    if not is_query and not everything.asked_for:
+        return {}, "none, as this is taken for a reference. For a query, add --control to have one derived from counts."
+
+    try:
+        rows = _query_rows(opened, findings)
+        derived = before.derive(reading.locate_expression(opened, rows, sources))
+    except InvalidInput as error:
+        if everything.asked_for:
+            raise
+        return {}, f"none. {error.findings[0].message} {error.findings[0].fix}"
+    values = np.zeros((opened.data.cells, derived.values.shape[1]), np.float32)  # a joint file's reference rows stay 0
+    values[rows] = derived.values
+    matrix = Matrix(values.shape, numeric=True, read=lambda block: values[block])
+    return {PACKED_BEFORE: matrix}, f"{quoted(PACKED_BEFORE)}, a PCA of the expression in {derived.derived_from}."
+
+
+def _query_rows(opened: OpenData, findings: Findings) -> Rows:
+    if "role" not in opened.labels:
+        return slice(0, opened.data.cells)
+    rows = reading.split_roles(opened, findings, need_query=True).query
+    assert rows is not None  # `need_query` refuses a file without any
+    return rows
+
+
 def _from_sheet(opened: OpenData, sheet: Sheet, findings: Findings) -> dict[str, Labels]:
     """The sheet's columns by cell, so that the sheet, with whatever else it holds, need not be shared."""
     split = RowsByRole(slice(0, opened.data.cells), None)
     if "role" in opened.labels:
         split = reading.split_roles(opened, findings, need_query=False)
-    codes, distinct = np.empty(opened.data.cells, np.intp), list[Annotation]()
+    cell_codes, distinct = np.empty(opened.data.cells, np.intp), list[Annotation]()
     for rows, query_samples in (
         (split.query, frozenset[str]()),
         (split.reference, reading.sample_ids(opened, split.query)),
     ):
         if rows is not None:
             annotations = reading.read_annotations(opened, rows, findings, query_samples)
-            codes[rows] = len(distinct) + annotations.codes
+            cell_codes[rows] = len(distinct) + annotations.codes
             distinct += annotations.distinct
     columns = {}
     for field in sorted(sheet.fields - {"sample"}):
         labels = Labels.of(np.array([each.label(field) for each in distinct], object), field)
         name = opened.column(field)
         taken = field not in opened.labels and name in map(opened.column, opened.labels)
-        columns[f"{name}_from_sheet" if taken else name] = Labels(labels.codes[codes], labels.names)
+        columns[f"{name}_from_sheet" if taken else name] = Labels(labels.codes[cell_codes], labels.names)
     return columns

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Unpack
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple, Unpack
 
 from mapqc_gate.flags import FLAGS, Flags, Location
-from mapqc_gate.inputs import embedding, policy_notes, provenance, reading, validation
+from mapqc_gate.inputs import before, policy_notes, provenance, reading, validation
+from mapqc_gate.inputs.before import Before
+from mapqc_gate.inputs.expression import ExpressionSource
 from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
 from mapqc_gate.inputs.samples import count_of
 from mapqc_gate.inputs.sources import Data as Data
@@ -28,9 +27,6 @@ from mapqc_gate.models.findings import InvalidInput as InvalidInput
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Input, Provenance
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-
 
 @dataclass(frozen=True)
 class Prepared:
@@ -44,10 +40,8 @@ class Prepared:
     """All but what only scoring knows: resolved parameters, grouping and projection."""
     mapping: MappedQuery | None
     """None exactly when a finding is an error."""
-    query_data: AnnData | Path | None = None
-    """Where the query was read from, for those who need its expression."""
-    query_rows: NDArray[np.intp] | None = None
-    """The query's rows there, ascending."""
+    expression: ExpressionSource | None = None
+    """For the steps that read it. None if there is no mapping."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +65,8 @@ class _CheckedMapping:
 
     query: RawCells | None = None
     reference: RawCells | None = None
-    query_data: AnnData | Path | None = None
+    before: Before | None = None
+    expression: ExpressionSource | None = None
     mapping: MappedQuery | None = None
 
 
@@ -101,6 +96,8 @@ def prepare(
     *,
     reference: Data | None = None,
     policy: Policy | Location | None = None,
+    expression: Data | None = None,
+    layer: str | None = None,
     seed: int | None = None,
     root: Location | None = None,
     cache: ReferenceCache | None = None,
@@ -112,7 +109,17 @@ def prepare(
     A batch passes one `cache` to all its calls, so that their reference is read once.
     """
     findings, repository = Findings(), None if root is None else Path(root)
-    sources = resolve(data, flags, findings, reference=reference, policy=policy, seed=seed, root=repository)
+    sources = resolve(
+        data,
+        flags,
+        findings,
+        reference=reference,
+        policy=policy,
+        expression=expression,
+        layer=layer,
+        seed=seed,
+        root=repository,
+    )
     checked = _CheckedMapping()
     if sources.policy.readable:
         requirements = Requirements.for_verdict(sources.policy.policy.scoring)
@@ -121,7 +128,7 @@ def prepare(
         findings.append(_unpinned(from_manifest=sources.manifest is not None))
 
     command = provenance.command(sources, data, reference, seed, repository)
-    record = provenance.record(sources, checked.query, checked.reference, command)
+    record = provenance.record(sources, checked.query, checked.reference, checked.before, command)
     findings.extend(policy_notes.passed_over(data, policy))
     findings.extend(
         policy_notes.unpinned_waivers(sources.policy.policy, submission_name(data), record.query.content_sha256)
@@ -135,8 +142,7 @@ def prepare(
         findings=_in_order(_with_line(finding, sources) for finding in findings),
         provenance=record,
         mapping=checked.mapping if valid else None,
-        query_data=checked.query_data if valid else None,
-        query_rows=reading.row_numbers(checked.query.rows) if valid and checked.query else None,
+        expression=checked.expression if valid else None,
     )
 
 
@@ -207,19 +213,23 @@ def _load_from(
 
     query = reading.read_query(opened, rows.query, reference, findings, for_verdict=requirements.verdict)
     validation.check_query(query, requirements, findings)
-    before = _load_before(opened, sources.embedding_before, query, findings)
+    expression, earlier = reading.locate_expression(opened, query.rows, sources), None
+    if requirements.verdict:
+        mapped = None if query.cells is None else query.cells.embedding
+        with findings.gathering("embedding_before" if sources.embedding_before else None):
+            earlier = before.load(opened.data, query.rows, sources.embedding_before, expression, mapped, findings)
     if reference is None:
-        return _CheckedMapping(query)
+        return _CheckedMapping(query, before=earlier)
     validation.check_together(query, reference, requirements, findings)
     if requirements.verdict and sources.reference is not None and rows.reference is not None:
         _check_replaced_reference(opened, rows.reference, reference, findings)
     if findings.errors or query.cells is None or reference.cells is None:
-        return _CheckedMapping(query, reference)
+        return _CheckedMapping(query, reference, earlier)
 
-    mapping = MappedQuery(reference.cells, query.cells, reading.read_names(opened.data, query.rows), before)
+    mapping = MappedQuery(reference.cells, query.cells, expression.names, earlier.values if earlier else None)
     if requirements.verdict and sources.reference is None:
         mapping = _with_umap(mapping, opened, reference.rows, query.rows)
-    return _CheckedMapping(query, reference, opened.local, mapping)
+    return _CheckedMapping(query, reference, earlier, expression, mapping)
 
 
 def _split(opened: OpenData, findings: Findings) -> RowsByRole:
@@ -275,16 +285,6 @@ def _reference_from(
         raw = reading.read_reference(opened, rows, query_samples, findings, for_verdict=requirements.verdict)
         validation.check_reference(raw, requirements, findings)
     return _CheckedReference(raw, tuple(each.model_copy(update={"check": CheckName.REFERENCE}) for each in findings))
-
-
-def _load_before(opened: OpenData, name: str | None, query: RawCells, findings: Findings) -> NDArray[np.float32] | None:
-    """The query's embedding from before the mapping."""
-    if name is not None:
-        with findings.gathering("embedding_before"):
-            before = embedding.read_centered(embedding.find(opened.data, name), query.rows, zeros_are_missing=False)
-            validation.require_undamaged(name, before, query)
-            return before.values
-    return None
 
 
 def _check_replaced_reference(opened: OpenData, rows: Rows, reference: RawCells, findings: Findings) -> None:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from mapqc_gate import __version__
 from mapqc_gate.flags import option_name
+from mapqc_gate.inputs.before import Before
 from mapqc_gate.inputs.reading import RawCells
 from mapqc_gate.inputs.sources import Data, FlagValue, LocatedSource, PolicySource, Sources, as_place
 from mapqc_gate.io.files import real, sha256_of, shown
@@ -21,11 +22,16 @@ from mapqc_gate.models.findings import encodable
 from mapqc_gate.models.result import Input, Provenance
 
 
-def record(sources: Sources, query: RawCells | None, reference: RawCells | None, command: str | None) -> Provenance:
+def record(
+    sources: Sources, query: RawCells | None, reference: RawCells | None, before: Before | None, command: str | None
+) -> Provenance:
     joint = sources.reference is None and reference is not None
     policy_name, policy_sha256 = _policy(sources.policy)
+    earlier = {"embedding_before": sources.embedding_before}
+    if before is not None:
+        earlier = {"embedding_before": before.key, "before_derived_from": before.derived_from}
     return Provenance(
-        query=describe(sources.query, query),
+        query=describe(sources.query, query).model_copy(update=earlier),
         reference=describe(sources.query if joint else sources.reference, reference),
         manifest=name_of(sources.manifest.path) if sources.manifest else None,
         policy=policy_name,
@@ -88,10 +94,13 @@ def command(sources: Sources, data: Data, reference: Data | None, seed: int | No
     policy_is_object = sources.policy.folder is not None and sources.policy.path is None
     if not isinstance(query_place, Path) or not isinstance(reference_place, Path | None) or policy_is_object:
         return None
+    if not isinstance(sources.expression, Path | None):
+        return None
     start = real(root or Path())
     first = shown(query_place, start)
     words = ["mapqc-gate", "check", f"./{first}" if first.startswith("-") else first]
     options = {"reference": reference_place, "policy": sources.policy.path, **sources.flags}
+    options |= {"expression": sources.expression, "layer": sources.layer}
     for keyword, value in options.items():
         if value is not None:
             words += _option(keyword, value, start)

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs import copies, embedding
 from mapqc_gate.inputs.embedding import Coordinates
+from mapqc_gate.inputs.expression import ExpressionSource
 from mapqc_gate.inputs.labels import cell_types, labels_in_use, meaning, tidy, with_counts
 from mapqc_gate.inputs.samples import (
     Annotation,
@@ -28,13 +30,16 @@ from mapqc_gate.inputs.samples import (
     unify_spellings,
 )
 from mapqc_gate.inputs.sheets import SHEET_FIELDS, fill_from_sheet
-from mapqc_gate.inputs.sources import LocatedSource, Place
+from mapqc_gate.inputs.sources import LocatedSource, Sources
 from mapqc_gate.io.cells import CellData, Labels, Matrix, Rows, Sheet
 from mapqc_gate.io.opening import obtain, open_cells
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Code, Findings, InvalidInput, all_quoted, counted, quoted, suggestion
 from mapqc_gate.models.manifest import Source
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 _MOST_LEFT_OUT = 0.1  # a larger share of defective reference cells means that the wrong thing was named
 
@@ -44,7 +49,7 @@ class OpenData:
     """An open file or AnnData, with those of its named parts that were found."""
 
     source: LocatedSource
-    local: Place
+    local: AnnData | Path
     """The file on this machine, or the AnnData."""
     data: CellData
     labels: Mapping[str, Labels]
@@ -136,7 +141,7 @@ def open_data(source: LocatedSource, findings: Findings, before: str | None = No
         name, matrix = declared.embedding, None
         with findings.gathering("embedding"):
             if name is None:
-                name = embedding.only_candidate(data)
+                name = embedding.only_candidate(data, before)
                 message = f"No embedding is named, and {quoted(name)} is the only one that could be meant."
                 findings.append(codes.EMBEDDING_CHOSEN(message, "Check that it is the mapped one, and name it."))
             matrix = embedding.find(data, name)
@@ -330,6 +335,19 @@ def read_names(data: CellData, rows: Rows) -> pd.Index:
     if isinstance(rows, slice):
         return data.names(rows)
     return data.names(slice(int(rows[0]), int(rows[-1]) + 1)).take(rows - rows[0])
+
+
+def locate_expression(opened: OpenData, rows: Rows, sources: Sources) -> ExpressionSource:
+    """Where the expression of the query's `rows` would be read from."""
+    return ExpressionSource(
+        data=opened.local,
+        rows=row_numbers(rows),
+        names=read_names(opened.data, rows),
+        x_is_embedding=opened.embedding == "X",
+        modality=opened.source.declared.modality,
+        other=sources.expression,
+        layer=sources.layer,
+    )
 
 
 def read_umap(data: CellData, rows: Rows) -> NDArray[np.float32] | None:

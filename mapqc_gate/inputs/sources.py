@@ -75,6 +75,9 @@ class Sources:
     """None too where only the query's own file could hold the reference."""
     overrides: tuple[str, ...]
     """The flags that took the place of a value in the policy or the manifest."""
+    expression: Place | None
+    """Other data that holds the query's expression."""
+    layer: str | None
 
     @property
     def submission(self) -> Submission | None:
@@ -94,12 +97,17 @@ def resolve(
     *,
     reference: Data | None = None,
     policy: Policy | Location | None = None,
+    expression: Data | None = None,
+    layer: str | None = None,
     seed: int | None = None,
     root: Path | None = None,
 ) -> Sources:
     """Read the policy and the manifest, and open no data. A wrong call raises `TypeError` or `ValueError`."""
     given, place = checked_flags(flags), as_place(data, "data")
     reference_place = None if reference is None else as_place(reference, "reference")
+    expression_place = None if expression is None else as_place(expression, "expression")
+    if not isinstance(layer, str | None):
+        raise _wrong_type("layer", layer, "a name")
     rules = _read_policy(policy, root, findings)
     overrides = []
     if seed is not None:
@@ -125,7 +133,9 @@ def resolve(
         if rules.policy.reference is not None:
             overrides.append("--reference")
         located = replace(_with_flags(_moved(located or query, reference_place), given), borrows_names=True)
-    return Sources(given, rules, manifest, query, located, tuple(overrides))
+    return Sources(
+        given, rules, manifest, query, located, tuple(overrides), expression_place, layer and encodable(layer)
+    )
 
 
 def resolve_reference(

@@ -111,12 +111,12 @@ def check_query(query: RawCells, requirements: Requirements, findings: Findings)
         _check_samples(query, findings)
     if query.coordinates is not None and query.embedding is not None:
         with findings.gathering("embedding"):
-            require_undamaged(query.embedding, query.coordinates, query)
+            _require_undamaged(query.embedding, query.coordinates, query)
             if requirements.verdict:
                 _check_values(query, findings)
 
 
-def require_undamaged(name: str, coordinates: embedding.Coordinates, query: RawCells) -> None:
+def _require_undamaged(name: str, coordinates: embedding.Coordinates, query: RawCells) -> None:
     if (damaged := coordinates.damaged) is None:
         return
     counts = np.bincount(query.sample[damaged], minlength=len(query.samples)).tolist()

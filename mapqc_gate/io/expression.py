@@ -67,14 +67,11 @@ def read_expression(
     modality: str | None = None,
 ) -> Expression:
     """From `rows` of a path or an AnnData; without a `layer`, from the first usable one. Raises `InvalidInput`."""
-    file = name_of(data)
-    if isinstance(data, Path) and identify(data, data.name) in (Format.TEXT, Format.PARQUET):
+    if isinstance(data, Path) and _is_table(data):
         message = f"{quoted(data.name)} is a table, and expression is read only from h5ad and zarr."
         raise InvalidInput(codes.EXPRESSION_ABSENT(message, _GIVE))
-    holder = quoted(file) if file else "the AnnData"
-    with reading(f"The expression in {holder}"), _opened(data, modality) as adata:
-        # Layers have the shape of X, so beside an embedding they hold no genes either.
-        known = [name for name in _matrices(adata) if name == "raw" or not x_is_embedding]
+    holder = _holder(data)
+    known = matrix_names(data, x_is_embedding=x_is_embedding, modality=modality)
     if layer is not None and layer not in known:
         message = f"There is no expression named {quoted(layer)} in {holder}. Found: {all_quoted(known)}."
         raise InvalidInput(codes.EXPRESSION_UNREADABLE(message, suggestion(layer, known) + _GIVE))
@@ -91,6 +88,24 @@ def read_expression(
     layers = [name for name in known if name not in (*_TRIED, layer)]
     hint = f" It also holds {all_quoted(layers)}." if layers else ""
     raise InvalidInput(found.model_copy(update={"message": found.message + hint}))
+
+
+def matrix_names(data: AnnData | Path, *, x_is_embedding: bool, modality: str | None) -> list[str]:
+    """The matrices that could hold expression."""
+    if isinstance(data, Path) and _is_table(data):
+        return []
+    with reading(f"The expression in {_holder(data)}"), _opened(data, modality) as adata:
+        # Layers have the shape of X, so beside an embedding they hold no genes either.
+        return [name for name in _matrices(adata) if name == "raw" or not x_is_embedding]
+
+
+def _is_table(path: Path) -> bool:
+    return identify(path, path.name) in (Format.TEXT, Format.PARQUET)
+
+
+def _holder(data: AnnData | Path) -> str:
+    file = name_of(data)
+    return quoted(file) if file else "the AnnData"
 
 
 def _read(data: AnnData | Path, modality: str | None, rows: NDArray[np.intp], name: str, source: str) -> Expression:

@@ -46,6 +46,27 @@ COORDINATES_DAMAGED = Code(
 )
 DIMENSIONS_DIFFER = Code("dimensions-differ", _ERROR, _DATA, "The query's and the reference's dimensions differ.")
 CELLS_COPIED = Code("cells-copied", _ERROR, _DATA, "Query cells are exact copies of reference cells.")
+BEFORE_UNSUITABLE = Code(
+    "before-unsuitable",
+    _ERROR,
+    _DATA,
+    "The embedding from before the mapping is the mapped one, a UMAP, constant or incomplete.",
+)
+BEFORE_UNDERIVABLE = Code(
+    "before-underivable",
+    _ERROR,
+    _DATA,
+    "`--expression` or `--layer` is given, and no PCA can be made of what it names.",
+)
+BEFORE_DERIVED = Code(
+    "before-derived", _INFO, _DATA, "The embedding from before the mapping is a PCA of the expression."
+)
+BEFORE_PACKED = Code(
+    "before-packed", _INFO, _DATA, "The embedding from before the mapping is the one that `pack` stored."
+)
+BEFORE_NOT_DERIVED = Code(
+    "before-not-derived", _INFO, _DATA, "An embedding from before the mapping is named, so the expression gives none."
+)
 CELLS_COINCIDE = Code("cells-coincide", _WARNING, _DATA, "Under 1% of each query sample equals reference cells.")
 
 REFERENCE_MISSING = Code("reference-missing", _ERROR, _REFERENCE, "No reference is given.")

@@ -64,4 +64,4 @@ class Submission(Source):
     version: Literal[1]
     title: str | None = None
     embedding_before: str | None = None
-    """The query's own embedding from before the mapping, such as `X_pca`, for the second opinions that need one."""
+    """The query's own embedding from before the mapping, such as `X_pca`, which shows what the mapping erased."""

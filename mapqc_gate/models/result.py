@@ -125,6 +125,10 @@ class Input(Model):
     """Checksum of the coordinates and labels that were used."""
     modality: Modality = None
     embedding: str | None = None
+    embedding_before: str | None = None
+    """The key of the query's embedding from before the mapping, where one was read from the data."""
+    before_derived_from: str | None = None
+    """Where it was derived instead, the expression that it is a PCA of."""
     columns: Columns = Columns()
     query_label: str | None = None
     control: tuple[str, ...] = ()

@@ -94,16 +94,17 @@ def test_expression_from_another_file_in_another_order(good_mapping, counted, ex
     ("keywords", "code", "severity"),
     [
         ({}, "expression-absent", "info"),
-        ({"expression": "no-such-file.h5ad"}, "expression-unreadable", "warning"),
-        ({"layer": "counts"}, "expression-unreadable", "warning"),
+        ({"embedding_before": "X_pca", "expression": "no-such-file.h5ad"}, "expression-unreadable", "warning"),
+        ({"embedding_before": "X_pca", "layer": "counts"}, "expression-unreadable", "warning"),
     ],
 )
 def test_without_expression_the_verdict_stands_and_says_what_is_missing(unlabelled, keywords, code, severity):
     result = mapqc_gate.explain(unlabelled[0], **COLUMNS, **keywords)
     assert (result.verdict, codes(result)[code]) == ("pass", severity)
     assert result.explanation.genes_note.startswith("No genes were compared")
-    assert [opinion.fix is not None for opinion in result.explanation.opinions] == [False] * 3 + [True] * 2
-    assert list(result.cells.columns[-3:]) == OPINIONS[:3]
+    computed = OPINIONS if keywords else OPINIONS[:3]
+    assert [opinion.fix is None for opinion in result.explanation.opinions] == [name in computed for name in OPINIONS]
+    assert list(result.cells.columns[-len(computed) :]) == computed
 
 
 def test_invalid_input_and_wrong_calls(good_mapping):
@@ -130,10 +131,9 @@ def test_a_mixing_limit_is_a_check(unlabelled, name):
     assert 0.05 < check_of(strict, name).value < 0.99
 
 
-@pytest.mark.parametrize("before", [None, "X_emb"])
-def test_a_limit_that_cannot_be_tested_never_passes(unlabelled, before):
+def test_a_limit_that_cannot_be_tested_never_passes(unlabelled):
     policy = limiting({"knn-correlation": 0.1})
-    result = mapqc_gate.check(unlabelled[1], **COLUMNS | {"cell_type": None}, embedding_before=before, policy=policy)
+    result = mapqc_gate.check(unlabelled[1], **COLUMNS | {"cell_type": None}, policy=policy)
     assert result.verdict == "inconclusive"
     assert "--embedding-before" in check_of(result, "knn-correlation").fix
 

@@ -143,18 +143,19 @@ def test_families_by_name(query):
 
 
 def test_components_are_those_of_the_scaled_genes(query):
-    adata = with_counts(query[:600], other_genes=60)
+    adata = with_counts(query[:600], other_genes=70)
     counts = adata.X.toarray().astype(float)
     scaled = stats.zscore(np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True)), ddof=1)
     left, lengths, _ = np.linalg.svd(scaled, full_matrices=False)
-    ours = principal_components(expression_of(adata), np.arange(600))
+    ours = principal_components(expression_of(adata))
     np.testing.assert_allclose(np.abs(ours), np.abs(left * lengths)[:, :50], atol=1e-2)
 
 
 def test_components_keep_the_variable_genes(query, monkeypatch):
     monkeypatch.setattr("mapqc_gate.expression.VARIABLE_GENES", 60)
+    monkeypatch.setattr("mapqc_gate.expression.FITTED_CELLS", query.n_obs // 3)
     adata = with_counts(query)
-    embedding = principal_components(expression_of(adata), np.arange(0, adata.n_obs, 3))[:, :4]
+    embedding = principal_components(expression_of(adata))[:, :4]
     centers = pd.DataFrame(embedding).groupby(adata.obs["cell_type"].to_numpy()).mean()
     nearest = np.linalg.norm(embedding[:, None] - centers.to_numpy(), axis=2).argmin(axis=1)
     assert (centers.index[nearest] == adata.obs["cell_type"]).mean() > 0.95

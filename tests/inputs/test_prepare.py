@@ -66,8 +66,8 @@ def test_every_cell_keeps_its_own_labels():
         assert list(by_cell["control"]) == list(obs["condition"] == "healthy")
         assert list(cells.cell_type) == list(obs["cell_type"])
         np.testing.assert_array_equal(cells.embedding, adata.obsm["X_emb"][rows])
-    assert list(prepared.mapping.names) == list(adata.obs_names[prepared.query_rows])
-    assert list(prepared.query_rows) == list(np.flatnonzero(is_query(adata)))
+    assert list(prepared.mapping.names) == list(adata.obs_names[prepared.expression.rows])
+    assert list(prepared.expression.rows) == list(np.flatnonzero(is_query(adata)))
 
 
 @given(st.lists(st.tuples(*[st.integers(-1, 2)] * 4), min_size=1, max_size=40))

@@ -83,8 +83,8 @@ def test_a_manifest_names_the_modality(path):
 
 
 def test_expression_comes_from_the_modality(path):
-    expected = explain(rna(), **JOINT).explanation.model_dump_json()
-    for data, options in ((path, {}), (mapping(), {"expression": path})):
+    for data, options, plain in ((path, {}, {}), (mapping(), {"expression": path}, {"expression": rna()})):
+        expected = explain(rna(), **JOINT, **plain).explanation.model_dump_json()
         found = explain(data, modality="rna", **JOINT, **options).explanation.model_dump_json()
         assert "a.h5mu" in found
         assert found.replace("'a.h5mu'", "the AnnData") == expected

@@ -2,6 +2,7 @@ version: 1
 title: Lab A, a simulated mapping that passes
 data: lab-a.h5ad
 embedding: X_emb
+embedding_before: X_before
 columns:
   sample: sample
   dataset: dataset
