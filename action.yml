@@ -21,7 +21,9 @@ inputs:
     description: Set commit statuses and keep a comment on the pull request.
     default: "true"
   mode:
-    description: "`check` judges the submissions. `publish` only posts the results that another job or run uploaded."
+    description: >-
+      `check` judges the submissions. `publish` only posts the results that another job or run uploaded. `select`
+      judges nothing, and removes from the checkout the manifests that need no verdict.
     default: check
   part:
     description: In a job matrix, this job's share of the submissions, such as `2/4`.
@@ -49,6 +51,9 @@ outputs:
   result-path:
     description: The folder with a subfolder for each submission, which holds result.json and the reports.
     value: ${{ steps.gate.outputs.result-path }}
+  policy-path:
+    description: The base commit's policy, outside the checkout, with the files that it names.
+    value: ${{ steps.plan.outputs.policy-path }}
 
 # No step may load code or settings from the workspace, which holds the pull request: hence -I and --no-config.
 runs:
@@ -60,25 +65,21 @@ runs:
         python-version: "3.13"
         update-environment: false
 
+    # The workflow's environment is left alone above, so each step below is told where Python's shared library is.
     - id: setup
-      name: Name the folders and the cache
+      name: Name the folders
       shell: bash
-      working-directory: ${{ github.action_path }}
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        pins=$(git hash-object --no-filters mapqc_gate/github/requirements.txt)
         folder=$(mktemp -d "$RUNNER_TEMP/mapqc-gate.XXXXXX")
         {
-          echo "pins=$pins"
           echo "folder=$folder"
-          echo "venv=$RUNNER_TEMP/mapqc-gate-$pins"
+          echo "venv=$folder/venv"
+          echo "libraries=${PYTHON%/*/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         } >> "$GITHUB_OUTPUT"
 
-    - id: dependencies
-      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
-      with:
-        path: ${{ steps.setup.outputs.venv }}
-        key: mapqc-gate-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{ steps.setup.outputs.pins }}
-
+    # Never from the Actions cache, which an earlier commit of the pull request could have written.
     - id: install
       name: Install mapqc-gate
       shell: bash
@@ -86,16 +87,14 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         VENV: ${{ steps.setup.outputs.venv }}
-        CACHED: ${{ steps.dependencies.outputs.cache-hit }}
+        LD_LIBRARY_PATH: ${{ steps.setup.outputs.libraries }}
         PINS: mapqc_gate/github/requirements.txt
       run: |
         install() { "$VENV/bin/uv" pip install --quiet --no-config --no-cache --no-deps --python "$VENV" "$@"; }
-        if [ "$CACHED" != true ]; then
-          "$PYTHON" -I -m venv --clear --without-pip "$VENV"
-          "$PYTHON" -I -m pip --python "$VENV" install --quiet --constraint "$PINS" uv
-          install --requirements "$PINS"
-        fi
-        install --no-build-isolation --reinstall .
+        "$PYTHON" -I -m venv --without-pip "$VENV"
+        "$PYTHON" -I -m pip --python "$VENV" install --quiet --constraint "$PINS" uv
+        install --requirements "$PINS"
+        install --no-build-isolation .
 
     - id: plan
       name: Find the submissions
@@ -103,6 +102,8 @@ runs:
       shell: bash
       env:
         VENV: ${{ steps.setup.outputs.venv }}
+        LD_LIBRARY_PATH: ${{ steps.setup.outputs.libraries }}
+        MAPQC_MODE: ${{ inputs.mode }}
         MAPQC_POLICY: ${{ inputs.policy }}
         MAPQC_SUBMISSIONS: ${{ inputs.submissions }}
         MAPQC_PART: ${{ inputs.part }}
@@ -110,6 +111,7 @@ runs:
         MAPQC_FOLDER: ${{ steps.setup.outputs.folder }}
       run: '"$VENV/bin/python" -I -m mapqc_gate.github plan'
 
+    # `plan` gives a path only on the default branch, whose cache no pull request can write.
     - id: reference
       if: steps.plan.outputs.reference-path != ''
       uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
@@ -131,6 +133,7 @@ runs:
       shell: bash
       env:
         VENV: ${{ steps.setup.outputs.venv }}
+        LD_LIBRARY_PATH: ${{ steps.setup.outputs.libraries }}
         MAPQC_MODE: ${{ inputs.mode }}
         MAPQC_NAME: ${{ inputs.name }}
         MAPQC_PART: ${{ inputs.part }}
@@ -158,11 +161,3 @@ runs:
       with:
         path: ${{ steps.plan.outputs.reference-path }}
         key: ${{ steps.reference.outputs.cache-primary-key }}
-
-    # Saved last, so that the cache holds the bytecode that this run compiled.
-    - id: save-dependencies
-      if: ${{ !cancelled() && steps.plan.outcome == 'success' && steps.dependencies.outputs.cache-hit != 'true' }}
-      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
-      with:
-        path: ${{ steps.setup.outputs.venv }}
-        key: ${{ steps.dependencies.outputs.cache-primary-key }}

@@ -1,9 +1,9 @@
-"""Time action.yml's own steps: a cold install with a first run, then a run from the caches.
+"""Time action.yml's own steps: the install, and a run.
 
     python benchmarks/action_install.py --python python3.13
 
 It judges the example repository's two submissions. The runner and GitHub are the tests' stand-ins, so the times leave
-out setting up Python, moving the caches and uploading. Packages come from the registry that pip and uv are set to use.
+out setting up Python and uploading. Packages come from the registry that pip and uv are set to use.
 """
 
 import sys
@@ -38,10 +38,6 @@ with tempfile.TemporaryDirectory() as temporary, FakeGitHub() as github:
     write_repository(folder / "origin")
     runner = TimedRunner(folder / "runner", github.url, python=python, install=True)
     hosting = Hosting(folder / "origin", github, runner)
-    for label in ("Cold", "From the caches"):
-        print(label)
-        job = hosting.push()
-        if job.outputs["verdicts"] != '{"lab-a": "pass", "lab-b": "under-integrated"}':
-            sys.exit(job.log)
-    size = sum(path.lstat().st_size for saved in runner.cache.values() for path in saved.rglob("*"))
-    print(f"Cached: {size / 1e6:.0f} MB before compression")
+    job = hosting.push()
+    if job.outputs["verdicts"] != '{"lab-a": "pass", "lab-b": "under-integrated"}':
+        sys.exit(job.log)

@@ -18,7 +18,7 @@ from mapqc_gate import __version__, api, manifests
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Prepared, ReferenceCache, prepare, submission_name
 from mapqc_gate.io.documents import read_policy
-from mapqc_gate.io.files import locked, real
+from mapqc_gate.io.files import distinct_path, locked, real
 from mapqc_gate.io.ownership import files_read, require_apart
 from mapqc_gate.manifests import Obstacle
 from mapqc_gate.models import codes
@@ -86,7 +86,7 @@ def name_jobs(found: Mapping[str, Obstacle | None], root: Path | None = None) ->
         if not rivals:
             jobs.append(Job(data, name, folder_name(name), obstacle=found[data]))
             continue
-        path = _distinct_path(Path(data), [Path(other) for other in rivals], root)
+        path = _shown_path(Path(data), [Path(other) for other in rivals], root)
         key = _with_checksum(name, path)
         namesakes = tuple(Path(other) for other in rivals if manifests.is_manifest(other))
         if manifests.is_manifest(data) and namesakes:
@@ -120,15 +120,9 @@ def _identity(data: str | Path) -> tuple[Path, str]:
     return real(Path(data).parent), Path(data).name
 
 
-def _distinct_path(path: Path, others: Sequence[Path], root: Path | None) -> str:
+def _shown_path(path: Path, others: Sequence[Path], root: Path | None) -> str:
     """`path` from `root`, or else from the deepest folder that holds the others too."""
-    if root:
-        return path.relative_to(root).as_posix()
-    whole = path.absolute()
-    for folder in whole.parents:
-        if all(other.absolute().is_relative_to(folder) for other in others):
-            return whole.relative_to(folder).as_posix()
-    return Path(whole.drive.rstrip(":"), *whole.parts[1:]).as_posix()  # they are on different Windows drives
+    return path.relative_to(root).as_posix() if root else distinct_path(path, others)
 
 
 @dataclass(frozen=True)
@@ -292,7 +286,7 @@ class Batch:
         )
 
     def _name_shared(self, job: Job) -> Finding:
-        others = [_distinct_path(other, [Path(job.data)], self.root) for other in sorted(job.namesakes)[:5]]
+        others = [_shown_path(other, [Path(job.data)], self.root) for other in sorted(job.namesakes)[:5]]
         return codes.NAME_SHARED(
             encodable(f"The name {job.name!r} is also that of {', '.join(others)}."),
             "Rename the manifest: waivers, statuses and result folders go by its file name, whatever its folder.",

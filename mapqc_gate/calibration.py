@@ -20,7 +20,7 @@ from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, PreparedReference, load_reference
 from mapqc_gate.inputs.validation import Requirements, check_size
 from mapqc_gate.io.download import is_address
-from mapqc_gate.io.files import locate, real, sha256_of, write_atomically
+from mapqc_gate.io.files import locate, path_from, real, sha256_of, write_atomically
 from mapqc_gate.io.ownership import require_not_input
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import CheckName, Status, Verdict
@@ -72,7 +72,7 @@ class Calibration:
         if os.path.lexists(path) and not overwrite:
             raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
         folder = real(Path(path).parent)
-        policy = _with_paths(self.policy, lambda place: Path(os.path.relpath(place, folder)))
+        policy = _with_paths(self.policy, lambda place: path_from(folder, place))
         rows = [
             f"{text.percent(each.distant_share):>6}  {each.status:<12}  {quoted(each.name)}" for each in self.datasets
         ]

@@ -27,5 +27,7 @@ jobs:
             3.11
       - name: Install actionlint
         run: |
-          "$CONDA/bin/conda" create --quiet --yes --prefix .venv-conda --override-channels -c conda-forge actionlint
+          homebrew=/home/linuxbrew/.linuxbrew/bin
+          "$homebrew/brew" install --quiet actionlint
+          sudo ln -s "$homebrew/actionlint" /usr/local/bin/actionlint
       - run: .ci/run

@@ -1,6 +1,5 @@
 """The commands that work from result folders, without the data: `report` and `compare`."""
 
-import os
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -9,7 +8,7 @@ from pathlib import Path
 from mapqc_gate.cli.arguments import require_folder
 from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, say
 from mapqc_gate.io import ownership
-from mapqc_gate.io.files import locked
+from mapqc_gate.io.files import distinct_path, locked, path_from
 from mapqc_gate.report import FolderError, ReportError, comparison, terminal, text
 from mapqc_gate.report import folder as files
 from mapqc_gate.report.drawing import Drawing
@@ -102,9 +101,9 @@ def _write_comparison(
     records = [files.read_record(path) for path in paths]
     names = [record.name for record in records]
     if len(set(names)) < len(names):  # candidate mappings of one query often share a file name
-        names = [path.relative_to(os.path.commonpath([path.parent for path in paths])).as_posix() for path in paths]
+        names = [distinct_path(path, paths) for path in paths]
     entries = [
-        comparison.Entry(name, record, Path(os.path.relpath(path, page.resolve().parent)))
+        comparison.Entry(name, record, path_from(page.resolve().parent, path))
         for name, record, path in zip(names, records, paths, strict=True)
     ]
     drawing = Drawing()

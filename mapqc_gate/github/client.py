@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from email.message import Message
+from http import HTTPStatus
 from http.client import HTTPException
 from time import sleep, time
 from typing import Any
@@ -14,6 +15,7 @@ from urllib.request import Request, urlopen
 from mapqc_gate import __version__
 from mapqc_gate.github import ActionError
 
+API_VERSION = "2026-03-10"
 RETRIES = 3
 LONGEST_WAIT = 300
 TIMEOUT = 30
@@ -44,6 +46,7 @@ class Client:
         self._root = f"{api_url.rstrip('/')}/repos/{repository}"
         self._token = token
         self._has_written = False
+        self._names_version = True
 
     def get(self, path: str) -> Any:
         return self._request("GET", f"{self._root}/{path}")[0]
@@ -90,8 +93,9 @@ class Client:
             "Accept": "application/vnd.github+json",
             "Content-Type": "application/json",
             "User-Agent": f"mapqc-gate/{__version__}",
-            "X-GitHub-Api-Version": "2022-11-28",
         }
+        if self._names_version:
+            headers["X-GitHub-Api-Version"] = API_VERSION
         request = Request(url, body, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         what = f"{method} {urlsplit(url).path}"
@@ -101,6 +105,10 @@ class Client:
         except HTTPError as error:
             with error:
                 text = error.read().decode(errors="replace").replace(self._token, "***")
+            if error.code == HTTPStatus.GONE and self._names_version:
+                # Users pin the action for years. Without the header, GitHub answers in a version that it still has.
+                self._names_version = False
+                return self._send(method, url, body)
             raise _refusal(what, error.code, error.headers, text) from None
         except (OSError, HTTPException, json.JSONDecodeError) as error:
             raise Unavailable(f"{what} got no answer: {error}") from None

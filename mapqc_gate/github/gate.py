@@ -36,12 +36,15 @@ class Verdicts(NamedTuple):
 
 
 def run(context: Context) -> int:
-    mode = runner.matching_input("mode", "check|publish", "check or publish")
+    mode = runner.matching_input("mode", "check|publish|select", "check, publish or select")
+    if mode == "select":  # `plan` has done it all
+        _set_outputs(context, [], 0)
+        return 0
     name = runner.matching_input("name", r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", "up to 40 letters, digits, - and _")
     fail_on, pdf, publish = runner.fail_on_input(), runner.boolean_input("pdf"), runner.boolean_input("publish")
     client = Client(context.api_url, context.repository, runner.token_input())
     author = runner.text_input("comment-author")
-    publisher = Publisher(client, context, name, author, whole=runner.part_input() == (1, 1))
+    publisher = Publisher(client, context, name, author, *runner.part_input())
 
     standings, notes, code = _check(context, pdf) if mode == "check" else _read(context, fail_on)
     remarks = [f"**{note.title}:** {markdown.escape(note.message)}" for note in notes]

@@ -6,12 +6,15 @@ import subprocess
 from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from mapqc_gate.github import ActionError
+from mapqc_gate.io.files import write_atomically
 
 _LINK, _SUBMODULE = "120000", "160000"  # git's file modes
 _MOST_LINKS = 20
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LONGEST_POINTER = 1024
 
 
 class TreeEntry(NamedTuple):
@@ -66,16 +69,35 @@ class Repository:
     def read(self, entry: TreeEntry) -> bytes:
         return self._git("cat-file", "blob", entry.id)
 
-    def _git(self, *arguments: str) -> bytes:
+    def fetch_large_file(self, file: Path) -> None:
+        """If the file is a Git LFS pointer, put its content in its place. Git LFS verifies that by its checksum."""
+        if not file.is_file() or file.is_symlink() or file.stat().st_size > _LONGEST_POINTER:
+            return
+        pointer = file.read_bytes()
+        if not pointer.startswith(_LFS_POINTER):
+            return
+        # Git LFS cannot be told to drop a header that the checkout left, and GitHub refuses two.
+        has_credentials = self._git("config", "--default=", "--get", self._header).strip()
+        credentials = [] if has_credentials else [f"--config-env={self._header}=MAPQC_AUTHORIZATION"]
+        with write_atomically(file) as temporary, temporary.open("wb") as content:
+            try:
+                self._git(*credentials, "lfs", "smudge", given=pointer, output=content)
+            except ActionError as error:
+                raise ActionError(f"Cannot fetch {file.name} from Git LFS. ({error})") from None
+
+    def _git(self, *arguments: str, given: bytes = b"", output: IO[bytes] | None = None) -> bytes:
+        """What git prints, unless that goes to `output`."""
         done = subprocess.run(
             ["git", "-C", self.root, "-c", f"safe.directory={self.root}", *arguments],
             env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "MAPQC_AUTHORIZATION": self._authorization},
-            capture_output=True,
+            input=given,
+            stdout=output or subprocess.PIPE,
+            stderr=subprocess.PIPE,
             check=False,
         )
         if done.returncode:
             raise ActionError(f"git says: {done.stderr.decode(errors='replace').strip()}")
-        return done.stdout
+        return done.stdout or b""
 
 
 class Snapshot:
@@ -122,6 +144,13 @@ class Snapshot:
             elif entry.mode != _SUBMODULE:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(self.repository.read(entry))
+                self.repository.fetch_large_file(file)
+
+    def fetch_large_files(self, path: str) -> None:
+        """In the checkout of this commit, fetch what Git LFS holds for a file or a folder."""
+        for source in self.sources(path):
+            for name in [source] if source in self.tree else self.under(source):
+                self.repository.fetch_large_file(self.repository.root / name)
 
     def _follow(self, path: str) -> str | None:
         """`path` with its first link replaced by that link's target; None if it passes through none."""

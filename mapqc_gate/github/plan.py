@@ -19,6 +19,7 @@ from mapqc_gate.io.download import cache_folder, is_address
 from mapqc_gate.manifests import Obstacle
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.models.policy import Policy
+from mapqc_gate.report.text import plain
 
 
 class Commits(NamedTuple):
@@ -58,6 +59,7 @@ class Plan:
 
 def run(context: Context) -> int:
     path, scope, (part, parts) = runner.path_input("policy"), runner.path_input("submissions"), runner.part_input()
+    only_select = runner.text_input("mode") == "select"
     repository = Repository(context.workspace, context.server_url, runner.token_input())
     commits = _find_commits(context, repository)
     head, base = Snapshot(repository, commits.head), Snapshot(repository, commits.base)
@@ -69,6 +71,8 @@ def run(context: Context) -> int:
     governing = [path, *(_policy_paths(policy, path) if policy else ())]
     policy_changed = any(changes.reach(base.sources(named)) for named in governing)
     found = _find(head, scope)
+    for manifest in filter(manifests.is_manifest, found):
+        head.fetch_large_files(manifest)
     selected = list(found)
     if commits.proposed and not policy_changed:
         selected = [manifest for manifest in found if _touched(head, manifest, changes)]
@@ -85,14 +89,21 @@ def run(context: Context) -> int:
             "Put the policy on the base branch first, or correct the input `policy`."
         )
 
-    outputs = {"count": str(len(plan.selected)), "part": str(part)}
     if policy and plan.selected:
-        _export_named(base, policy, path, context.folder / "base", changes)
-        if (reference := policy.reference) and is_address(reference.data):
-            outputs |= {"reference-sha256": reference.sha256, "reference-path": str(cache_folder() / reference.sha256)}
+        # After `select`, the workflow checks out another commit, so nothing may point into the checkout.
+        _export_named(base, policy, path, context.folder / "base", None if only_select else head, changes)
+    _fetch_data(head, plan.selected)
+    outputs = {"count": str(len(plan.selected)), "part": str(part), "policy-path": str(plan.base_policy(context))}
+    reference = policy.reference if policy and plan.selected else None
+    if only_select:
+        outputs["count"] = "0"
+        for manifest in found.keys() - set(plan.selected):
+            (context.workspace / manifest).unlink(missing_ok=True)
+    elif reference and is_address(reference.data) and _has_trusted_cache(context):
+        outputs |= {"reference-sha256": reference.sha256, "reference-path": str(cache_folder() / reference.sha256)}
     plan.save(context)
     runner.set_outputs(outputs)
-    print(f"Judging {len(plan.selected)} of {len(found)} submissions by the policy of commit {base.commit}.")
+    print(f"{len(plan.selected)} of {len(found)} submissions need a verdict, by the policy of commit {base.commit}.")
     return 0
 
 
@@ -111,13 +122,39 @@ def _find(head: Snapshot, scope: str) -> dict[str, Obstacle | None]:
 def _touched(head: Snapshot, manifest: str, changes: Changes) -> bool:
     if changes.reach(head.sources(manifest)):
         return True
-    with suppress(InvalidInput):  # one that was unreadable already is no fault of this change
+    sources = {source for path in _manifest_paths(head, manifest) for source in head.sources(path)}
+    # A path that leaves the repository may come back into it, at a file that changed.
+    return changes.reach(sources) or any(map(is_outside, sources))
+
+
+def _manifest_paths(head: Snapshot, manifest: str) -> list[str]:
+    """The files that a manifest names. One that cannot be read names none."""
+    with suppress(InvalidInput):
         submission = read_manifest(head.repository.root / manifest).submission
-        paths = _named_paths(manifest, submission.data, submission.sample_sheet)
-        sources = {source for path in paths for source in head.sources(path)}
-        # A path that leaves the repository may come back into it, at a file that changed.
-        return changes.reach(sources) or any(map(is_outside, sources))
-    return False
+        return _named_paths(manifest, submission.data, submission.sample_sheet)
+    return []
+
+
+def _fetch_data(head: Snapshot, selected: list[str]) -> None:
+    """Only what is judged is fetched from Git LFS, whose traffic the repository's owner pays for."""
+    for manifest in filter(manifests.is_manifest, selected):
+        for path in _manifest_paths(head, manifest):
+            try:
+                head.fetch_large_files(path)
+            except ActionError as error:  # the pointer stays, and makes only this submission invalid
+                print(f"Submission {plain(manifest)}: {plain(error)}")
+
+
+def _has_trusted_cache(context: Context) -> bool:
+    """Whether only reviewed workflows can have written the Actions cache that this run would read.
+
+    A run reads its own ref's cache first. An entry is unpacked wherever its archive says, so a checksum on the
+    reference would not keep it from replacing the judge.
+    """
+    if context.event_name == "schedule":  # always on the default branch
+        return True
+    default_branch = context.event.get("repository", {}).get("default_branch")
+    return context.event_name in ("push", "workflow_dispatch") and context.ref == f"refs/heads/{default_branch}"
 
 
 def _policy_problem(head: Snapshot, path: str, folder: Path) -> str | None:
@@ -188,14 +225,17 @@ def _policy_paths(policy: Policy, path: str) -> list[str]:
     return _named_paths(path, policy.consortium.logo, policy.consortium.templates, *reference)
 
 
-def _export_named(base: Snapshot, policy: Policy, path: str, folder: Path, changes: Changes) -> None:
-    """The reference alone may come from the checkout, where Git LFS or an earlier step put it: a checksum pins it."""
+def _export_named(
+    base: Snapshot, policy: Policy, path: str, folder: Path, checkout: Snapshot | None, changes: Changes
+) -> None:
+    """The reference alone may come from the checkout, where an earlier step may have put it: a checksum pins it."""
     reference = _named_paths(path, policy.reference.data) if policy.reference else []
     for named in _policy_paths(policy, path):
         place = posixpath.normpath(named)
         if is_outside(place) or (folder / place).is_file():
             continue
-        if named in reference and not changes.reach(base.sources(named)):
+        if checkout and named in reference and not changes.reach(base.sources(named)):
+            checkout.fetch_large_files(named)
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             (folder / place).symlink_to(base.repository.root / place)
         else:

@@ -25,6 +25,7 @@ _LEVELS: dict[Status, Level] = {
     Status.ADVISORY: "warning",
 }
 DESCRIPTION_LENGTH = 140
+MOST_STATUSES = 400  # GitHub allows 500 requests an hour that create something
 _BEYOND_BASIC_PLANE = re.compile("[\U00010000-\U0010ffff]")  # such as emoji, which GitHub refuses in a status
 
 
@@ -102,8 +103,9 @@ class Publisher:
     context: Context
     name: str
     author: str
-    whole: bool
-    """False in one job of a matrix, whose comment would take the place of the others' verdicts."""
+    part: int
+    parts: int
+    """In a matrix, this job's number and how many there are."""
 
     def publish(self, standings: Sequence[Standing], notes: Sequence[str]) -> list[ApiError]:
         """What went wrong. Statuses and comments need different permissions, so each is tried."""
@@ -117,20 +119,29 @@ class Publisher:
 
     def _statuses(self, standings: Sequence[Standing]) -> None:
         # Passes go last, so that a failure part-way cannot leave a commit that shows only green.
-        for standing in sorted(standings, key=lambda standing: standing.exit_code, reverse=True):
-            description = _BEYOND_BASIC_PLANE.sub("?", _description(standing))
-            status = {
-                "state": {"pass": "success", "error": "error"}.get(standing.verdict, "failure"),
-                "context": f"{self.name}/{standing.key}",
-                "description": text.plain(description, DESCRIPTION_LENGTH),
-                "target_url": self.context.run_url,
-            }
-            self.client.write("POST", f"statuses/{self.context.head_sha}", status)
+        worst_first = sorted(standings, key=lambda standing: standing.exit_code, reverse=True)
+        room = MOST_STATUSES // self.parts
+        for standing in worst_first[:room]:
+            self._status(standing.key, standing.verdict, _description(standing))
+        if rest := worst_first[room:]:
+            failing = sum(standing.exit_code > 0 for standing in rest)
+            description = f"{len(rest)} more submissions, of which {failing} did not pass. See the run's summary."
+            self._status(f"the rest {self.part}", rest[0].verdict, description)  # no key holds a space
+
+    def _status(self, key: str, verdict: str, description: str) -> None:
+        status = {
+            "state": {"pass": "success", "error": "error"}.get(verdict, "failure"),
+            "context": f"{self.name}/{key}",
+            "description": text.plain(_BEYOND_BASIC_PLANE.sub("?", description), DESCRIPTION_LENGTH),
+            "target_url": self.context.run_url,
+        }
+        self.client.write("POST", f"statuses/{self.context.head_sha}", status)
 
     def _comment(self, standings: Sequence[Standing], notes: Sequence[str]) -> None:
         marker = f"<!-- mapqc-gate: {self.name} -->"
         body = {"body": f"{marker}\n{page(self.context, standings, notes, markdown.COMMENT_LIMIT)}"}
-        if not self.whole or not (number := self._pull_request()):
+        # One job of a matrix writes no comment, which would take the place of the others' verdicts.
+        if self.parts > 1 or not (number := self._pull_request()):
             return
         for attempt in range(RETRIES + 1):
             if existing := self._find_comment(number, marker):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.inputs.embedding import PACKED_BEFORE
 from mapqc_gate.inputs.guessing import Guess, guess_keys
 from mapqc_gate.inputs.sources import checked_flags
-from mapqc_gate.io.files import real
+from mapqc_gate.io.files import path_from, real
 from mapqc_gate.io.opening import open_cells
 from mapqc_gate.models.findings import all_quoted
 from mapqc_gate.models.manifest import Columns
@@ -35,7 +34,7 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     """For a manifest that will lie in `folder`. Raises `InvalidInput` if the file cannot be read."""
     given = checked_flags(flags)
     if isinstance(sheet := given.get("sample_sheet"), Path):
-        given["sample_sheet"] = _path_from(folder, sheet)
+        given["sample_sheet"] = _as_written(folder, sheet)
     with open_cells(data, modality=flags.get("modality")) as cells:
         guesses, columns = guess_keys(cells, given), tuple(cells.columns)
         packed = PACKED_BEFORE in cells.embeddings
@@ -48,7 +47,7 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     entries = {key: _entry(key, guess, key in required) for key, guess in guesses.items()}
 
     lines = ["# A mapqc-gate submission. Paths start from this file's folder.", "version: 1"]
-    lines.append(f"data: {_scalar(_path_from(folder, data))}")
+    lines.append(f"data: {_scalar(_as_written(folder, data))}")
     if "modality" in entries:
         lines += ["", *entries["modality"]]
     lines += ["", *entries["embedding"], ""]
@@ -98,8 +97,8 @@ def _entry(key: str, guessed: Guess, required: bool) -> list[str]:
     return [*lines, f"{key}:"]
 
 
-def _path_from(folder: Path, path: Path) -> str:
-    return Path(os.path.relpath(real(path.parent) / path.name, real(folder))).as_posix()
+def _as_written(folder: Path, path: Path) -> str:
+    return path_from(real(folder), real(path.parent) / path.name).as_posix()
 
 
 def _scalar(text: str) -> str:

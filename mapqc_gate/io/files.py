@@ -7,7 +7,7 @@ import secrets
 import shutil
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from os import PathLike
@@ -53,6 +53,23 @@ def locate(written: str, folder: Path, root: Path | None) -> Path:
                 )
             )
     return path
+
+
+def path_from(folder: Path, path: str | Path) -> Path:
+    """The way from a folder to a path. Between two Windows drives there is none, so that is the path itself."""
+    try:
+        return Path(os.path.relpath(path, folder))
+    except ValueError:
+        return Path(path)
+
+
+def distinct_path(path: Path, others: Collection[Path]) -> str:
+    """`path` from the deepest folder that holds the others too."""
+    whole = path.absolute()
+    for folder in whole.parents:
+        if all(other.absolute().parent.is_relative_to(folder) for other in others):
+            return whole.relative_to(folder).as_posix()
+    return Path(whole.drive.rstrip(":"), *whole.parts[1:]).as_posix()  # they are on different Windows drives
 
 
 def shown(path: Path, start: Path) -> str:

@@ -23,7 +23,7 @@ _IMPOSTORS = [
     (
         rb"version https://git-lfs",
         "a Git LFS pointer",
-        "Run `git lfs pull`; in a workflow, check out with `lfs: true`.",
+        "Run `git lfs pull`. In the GitHub Action, the log says why it could not be fetched.",
     ),
     (
         rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)",

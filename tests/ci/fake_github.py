@@ -26,6 +26,7 @@ class FakeGitHub(HTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.link_origin = self.url
         self.read_only = False
+        self.versions = ["2022-11-28", "2026-03-10"]
         self.commits, self.pulls = set(), {}
         self.posted, self.comments, self.requests, self.broken_rules, self.faults = [], [], [], [], []
 
@@ -60,7 +61,8 @@ class FakeGitHub(HTTPServer):
         require(headers["Authorization"] == f"Bearer {TOKEN}", 401, "Bad credentials")
         require(headers["User-Agent"], 400, "A User-Agent header is required")
         require(headers["Accept"] == "application/vnd.github+json", 415, "Unsupported Accept header")
-        require(headers["X-GitHub-Api-Version"] == "2022-11-28", 400, "Unsupported API version")
+        require(headers["X-GitHub-Api-Version"] in (None, *self.versions), 410, "Unsupported API version")
+        require(method != "POST" or len(self.posted) + len(self.comments) < 500, 429, "Secondary rate limit")
         require(method == "GET" or not self.read_only, 403, "Resource not accessible by integration")
         query, body = dict(parse_qsl(url.query)), json.loads(data or "{}")
         match method, url.path.removeprefix(f"/repos/{REPOSITORY}/").split("/"):
@@ -119,7 +121,7 @@ class Handler(BaseHTTPRequestHandler):
                 status, body, headers = server.route(self.command, urlsplit(self.path), self.headers, data)
             except Refusal as refusal:
                 status, body, headers = refusal.args[0], {"message": refusal.args[1]}, {}
-                if status != 403:
+                if status not in (403, 410):
                     server.broken_rules.append((request, *refusal.args))
         if fault:
             server.faults.remove(fault)

@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from contextlib import chdir, redirect_stdout
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -123,7 +122,7 @@ class Runner:
                 continue
             if "uses" in step:
                 arguments = {name: expand(value, contexts) for name, value in step["with"].items()}
-                code, state["outputs"] = 0, self._act_out(step["uses"].partition("@")[0], arguments)
+                code, state["outputs"] = 0, self._act_out(step["uses"].partition("@")[0], arguments, ref)
             else:
                 env = variables | {name: expand(value, contexts) for name, value in step.get("env", {}).items()}
                 folder = expand(step.get("working-directory", workspace), contexts)
@@ -141,7 +140,9 @@ class Runner:
         if step["id"] == "install" and not self.install:
             python = Path(env["VENV"], "bin", "python")
             python.parent.mkdir(parents=True, exist_ok=True)
-            python.write_text(f'#!/bin/sh\nexec "{self.python}" "$@"\n')
+            # Outside GitHub's own images, setup-python's Python starts only if it is told where its library is.
+            needs = f"case :$LD_LIBRARY_PATH: in *:{Path(self.python).parents[1]}/lib:*) ;; *) exit 127 ;; esac"
+            python.write_text(f'#!/bin/sh\n{needs}\nexec "{self.python}" "$@"\n')
             python.chmod(0o755)
             return 0, {}
         if self.in_process and (call := re.search(r"-m mapqc_gate\.github (\w+)$", step["run"])):
@@ -158,19 +159,21 @@ class Runner:
         job.summary += summary.read_text()
         return code, read_outputs(output)
 
-    def _act_out(self, action, arguments):
+    def _act_out(self, action, arguments, ref):
         path = Path(arguments.get("path", ""))
         if action == "actions/setup-python":
             return {"python-path": self.python, "python-version": arguments["python-version"]}
         if action == "actions/cache/restore":
-            if hit := self.cache.get(arguments["key"]):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                subprocess.run(["cp", "-a", hit, path], check=True)
-            return {"cache-hit": "true" if hit else "", "cache-primary-key": arguments["key"]}
+            key = arguments["key"]
+            # A run's own ref is searched first, and an archive is unpacked wherever it says, whatever `path` is.
+            hit = self.cache.get((ref, key)) or self.cache.get(("refs/heads/main", key))
+            for place, content in (hit or {}).items():
+                place.parent.mkdir(parents=True, exist_ok=True)
+                place.write_bytes(content)
+            return {"cache-hit": "true" if hit else "", "cache-primary-key": key}
         if action == "actions/cache/save":
             if path.exists():
-                self.cache[arguments["key"]] = Path(tempfile.mkdtemp(dir=self.folder), "saved")
-                subprocess.run(["cp", "-a", path, self.cache[arguments["key"]]], check=True)
+                self.cache.setdefault((ref, arguments["key"]), {path: path.read_bytes()})
         elif action == "actions/upload-artifact":
             shutil.rmtree(self.artifacts / arguments["name"], ignore_errors=True)
             if path.exists():

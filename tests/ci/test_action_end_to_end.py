@@ -107,7 +107,7 @@ def write_wheel(folder, name, version, files):
             wheel.writestr(entry, text)
 
 
-def test_installs_the_pinned_versions_and_its_own_copy_then_uses_the_cache(hosting, consortium, github, tmp_path):
+def test_installs_the_pinned_versions_and_its_own_copy_and_caches_neither(hosting, consortium, github, tmp_path):
     """Two small local wheels stand for the pins: one starts the real uv, and one lends this environment's libraries."""
     wheels, action = tmp_path / "wheels", tmp_path / "action"
     wheels.mkdir()
@@ -129,11 +129,5 @@ def test_installs_the_pinned_versions_and_its_own_copy_then_uses_the_cache(hosti
     job = hosting.propose()
     assert job.exit_code == 0, job.log
     assert f"Ran {job.steps['setup']['outputs']['venv']}/lib/python3.{sys.version_info.minor}/" in job.log
-    assert list(runner.temp.glob("*/lib/*/site-packages/mapqc_gate/examples/consortium/.github/CODEOWNERS"))
-
-    rmtree(wheels)
-    wheels.mkdir()
-    (action / "mapqc_gate/github/gate.py").write_text("def run(context):\n    print('A later release')\n    return 0\n")
-    job = hosting.propose()
-    assert "A later release" in job.log
-    assert job.steps["save-dependencies"]["outcome"] == "skipped"
+    assert list(runner.temp.glob("*/venv/lib/*/site-packages/mapqc_gate/examples/consortium/.github/CODEOWNERS"))
+    assert runner.cache == {}

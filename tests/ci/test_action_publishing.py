@@ -170,3 +170,23 @@ def test_results_of_a_run_that_broke_are_not_taken_for_all(hosting, consortium, 
     job = hosting.after_fork_run("failure")
     assert (job.exit_code, job.outputs["verdict"]) == (4, "error")
     assert "results may be missing" in github.own_comments[0]
+
+
+def test_many_submissions_stay_within_the_hourly_limit_on_writes(hosting, consortium, github):
+    consortium.submit("lab", "pass")
+    hosting.propose(FORK)
+    uploaded = hosting.runner.artifacts / "mapqc-gate.results.1"
+    for number in range(600):
+        (uploaded / str(number)).mkdir()
+        (uploaded / str(number) / gate.FAILURE_FILE).touch()
+    hosting.after_fork_run("failure")
+    states = github.states(hosting.head)
+    assert (len(states), states["mapqc-gate/the rest 1"]) == (401, "error")
+    assert len(github.own_comments) == 1
+
+
+def test_the_action_outlives_its_api_version(hosting, consortium, github):
+    github.versions = ["2031-01-01"]
+    consortium.submit("lab", "pass")
+    assert hosting.propose().exit_code == 0
+    assert github.states(hosting.head) == {"mapqc-gate/lab": "success"}

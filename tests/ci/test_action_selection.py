@@ -150,15 +150,54 @@ def test_a_reference_in_lfs_comes_from_the_checkout_and_must_match(hosting, cons
         assert hosting.runner.run(*run).outputs["verdict"] == verdict
 
 
-def test_a_reference_by_address_is_downloaded_once_and_cached(hosting, consortium, example, monkeypatch):
+def test_a_reference_by_address_is_cached_on_the_default_branch_alone(hosting, consortium, example, monkeypatch):
     content, downloads = (example / "reference/atlas.h5ad").read_bytes(), []
     monkeypatch.setattr(download._Download, "write_to", lambda _, path: downloads.append(path.write_bytes(content)))
     consortium.edit(POLICY, "reference/atlas.h5ad", "https://atlas.invalid/atlas.h5ad")
     hosting.merge()
     consortium.submit("lab-b", "under-integrated")
-    assert [hosting.propose().exit_code for _ in range(2)] == [1, 1]
-    assert len(downloads) == 1
-    assert f"mapqc-gate-reference-{hashlib.sha256(content).hexdigest()}" in hosting.runner.cache
+    key = f"mapqc-gate-reference-{hashlib.sha256(content).hexdigest()}"
+    planted = hosting.runner.folder / "written by an earlier commit"
+    for ref in ("refs/pull/7/merge", "refs/heads/proposal"):
+        hosting.runner.cache[ref, key] = {planted: b""}
+    assert [hosting.propose().exit_code, hosting.push("proposal").exit_code] == [1, 1]
+    assert not planted.exists()
+    assert len(downloads) == 2
+    assert [hosting.push().exit_code for _ in range(2)] == [1, 1]
+    assert len(downloads) == 3
+
+
+def test_only_what_is_read_is_fetched_from_lfs(hosting, consortium, need):
+    need(shutil.which("git-lfs"), "git-lfs is not installed")
+    git(consortium.folder, "lfs", "install", "--local")
+    git(consortium.folder, "lfs", "track", "*.h5ad", "*.csv", "*.mapqc.yaml")
+    consortium.edit(POLICY, "  control: [healthy]", "  control: [healthy]\n  sample_sheet: sheet.csv")
+    consortium.write("sheet.csv", "sample,donor\n" + "".join(f"sample {n},donor {n}\n" for n in range(16)))
+    consortium.submit("old", "under-integrated")
+    git(consortium.folder, "add", "--renormalize", ".")
+    hosting.merge()
+    consortium.submit("new", "pass")
+    job = hosting.propose()
+    assert verdicts(job) == {"new": "pass"}, job.log
+    assert b"git-lfs" in (hosting.workspace / "submissions/under-integrated.h5ad").read_bytes()
+
+    consortium.write("reference/atlas.h5ad", "the next release")
+    assert verdicts(hosting.propose()) == {"new": "pass", "old": "under-integrated"}
+    shutil.rmtree(consortium.folder / ".git/lfs/objects")
+    job = hosting.propose()
+    assert job.exit_code == 4
+    assert "from Git LFS" in job.messages("error")
+
+
+def test_a_merged_waiver_needs_a_branch_update(hosting, consortium, tmp_path):
+    consortium.submit("lab-b", "under-integrated")
+    run = hosting.open_pull_request()
+    git(consortium.folder, "checkout", "--detach", hosting.base)
+    consortium.extend_policy(consortium.waivers("lab-b", "under-integrated", WAIVED, "Agreed"))
+    hosting.merge()
+    assert hosting.runner.run(*run).exit_code == 1  # a re-run keeps its commits
+    consortium.submit("lab-b", "under-integrated")
+    assert hosting.propose().exit_code == 0
 
 
 @pytest.mark.parametrize("twin", ["lab-b", "LAB-B"])

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -166,9 +167,9 @@ def test_a_missing_or_broken_policy_is_never_the_defaults(run, consortium):
     result.stdout.fnmatch_lines(["*'limts'*"])
 
 
-def test_with_no_policy_the_defaults_apply(run, consortium, good_mapping):
+def test_with_no_policy_the_defaults_apply(run, consortium, small_scenario):
     (consortium.folder / "mapqc-policy.yaml").unlink()
-    good_mapping.copy().write_h5ad("lab-a.h5ad")
+    replace(small_scenario, before=True).build().write_h5ad("lab-a.h5ad")
     consortium.write(
         "lab.mapqc.yaml", consortium.manifest.replace("columns:", "query_label: query\ncolumns:\n  role: role")
     )

@@ -1,4 +1,5 @@
-# Judges the submissions that a pull request touches. Make its job, `gate`, a required check.
+# Judges the submissions that a pull request touches. Make its job, `gate`, a required check, and require
+# branches to be up to date: otherwise a pass outlives the policy that gave it.
 name: mapqc
 
 # No path filter: a required check that never starts stays pending for ever.
@@ -24,5 +25,4 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-          lfs: true
       - uses: YOUR-ORG/mapqc-gate@0000000000000000000000000000000000000000 # the owner and commit of the mapqc-gate release
