@@ -184,8 +184,8 @@ def _summary(datasets: list[HeldOut], limit: float, calibrated: bool) -> str:
         )
     if outliers := [each.name for each in datasets if each.status == "outlier"]:
         summary += (
-            f" {counted(len(outliers), 'outlier')} would fail as a query: {all_quoted(outliers)}. An outlier widens "
-            "the baseline and so hides batch effects: integrate it again, or leave it out of the reference."
+            f" {counted(len(outliers), 'outlier')} would not pass as a query: {all_quoted(outliers)}. An outlier "
+            "widens the baseline and so hides batch effects: integrate it again, or leave it out of the reference."
         )
     return summary
 

@@ -15,7 +15,7 @@ from mapqc_gate.models.explanation import Comparison, Explanation
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.result import Result, protect_inputs
-from mapqc_gate.verdict.rounds import Progress
+from mapqc_gate.verdict.survey import Progress
 
 _COMPARED = (GroupStatus.CASE_SPECIFIC, GroupStatus.SET_ASIDE)
 

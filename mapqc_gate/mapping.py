@@ -1,6 +1,7 @@
 """A validated mapping in memory: what validation hands to scoring."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,17 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.sample)
+
+    @cached_property
+    def control(self) -> NDArray[np.bool_]:
+        """By sample."""
+        return self.samples["control"].to_numpy(bool)
+
+    @cached_property
+    def donor(self) -> NDArray[np.intp]:
+        """By sample, a code from 0 for its donor. A sample without one stands for a donor of its own."""
+        keys = [row if donor is None else donor for row, donor in enumerate(self.samples["donor"])]
+        return pd.factorize(np.array(keys, object))[0]
 
 
 @dataclass(frozen=True, eq=False)

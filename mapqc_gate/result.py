@@ -64,7 +64,7 @@ class Result(Record):
 
     @classmethod
     def _join(cls, record: Record, tables: Tables, consortium: Branding) -> Self:
-        result = cls(**dict(record))
+        result = cls(**{name: getattr(record, name) for name in record.model_fields_set})
         result._tables, result._branding = tables, consortium
         return result
 

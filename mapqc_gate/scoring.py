@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Unpack
@@ -96,8 +97,8 @@ def cell_table(scores: CellScores, names: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(columns, names.rename("cell"))
 
 
-def neighborhood_table(neighborhoods: Sequence[Neighborhood], design: SampleCodes, names: pd.Index) -> pd.DataFrame:
-    references = np.array([each.samples.searchsorted(design.reference_samples) for each in neighborhoods])
+def neighborhood_table(neighborhoods: Sequence[Neighborhood], codes: SampleCodes, names: pd.Index) -> pd.DataFrame:
+    references = np.array([each.samples.searchsorted(codes.reference_samples) for each in neighborhoods])
     return pd.DataFrame(
         {
             "center": names[[each.center for each in neighborhoods]],
@@ -121,7 +122,7 @@ def _draw(mapping: MappedQuery, count: int, seed: int) -> Ints:
             shared = labels.get_indexer(reference.cell_type.categories)
             in_reference = np.append(np.where(shared < 0, len(labels), shared) + 1, 0)[reference.cell_type.codes]
         order, weights = drawing.by_group(order, group), drawing.group_weights(group, in_reference)
-    return drawing.draw(weights, count, order, np.random.default_rng(seed))[0]
+    return drawing.draw(weights, count, order, np.random.default_rng(seed))
 
 
 def _look_up(names: pd.Index, centers: Sequence[str]) -> Ints:
@@ -149,21 +150,25 @@ def order_of(cells: Cells) -> Ints:
     return _orders[cells]
 
 
-def make_scorer(mapping: MappedQuery, scoring: Scoring, threads: int | None) -> Scorer:
+def index_of(reference: Cells, threads: int | None) -> Index:
+    if reference not in _indexes:
+        _indexes[reference] = Index(reference.embedding, threads, reference.sample)
+    return _indexes[reference]
+
+
+def make_scorer(mapping: MappedQuery, scoring: Scoring, threads: int | None, *, keep_distances: bool = False) -> Scorer:
     reference, query = mapping.reference, mapping.query
     datasets = np.concatenate([reference.samples["dataset"], query.samples["dataset"]])
     dataset = pd.factorize(datasets)[0] if scoring.exclude_same_dataset else np.arange(len(datasets))
     sample = np.concatenate([reference.sample, query.sample + len(reference.samples)])
     # Small integers sort by radix, many times faster.
-    design = SampleCodes(
+    codes = SampleCodes(
         sample.astype(np.min_scalar_type(len(dataset))), dataset, len(reference.samples), len(reference)
     )
-    if reference not in _indexes:
-        _indexes[reference] = Index(reference.embedding, threads, reference.sample)
-    index = Index(query.embedding, threads, sample[len(reference) :]).after(_indexes[reference])
-    return Scorer(index, design, scoring.metric == "energy", scoring.outlier_fence)
+    index = Index(query.embedding, threads, sample[len(reference) :]).after(index_of(reference, threads))
+    return Scorer(index, codes, scoring.metric == "energy", scoring.outlier_fence, keep_distances)
 
 
-def make_sizing(scoring: Scoring, k_min: int, k_max: int) -> Sizing:
+def make_sizing(scoring: Scoring, k_min: int, k_max: int, thin_above: float = math.inf) -> Sizing:
     shared = scoring.model_dump(include={"min_cells", "min_reference_samples", "margin", "exclude_same_dataset"})
-    return Sizing(k_min=k_min, k_max=k_max, **shared)
+    return Sizing(k_min=k_min, k_max=k_max, thin_above=thin_above, **shared)

@@ -59,7 +59,7 @@ def query_scattered(adata, rng):
 
 DAMAGE = {
     controls_far_away: "under-integrated",
-    largest_control_far_away: "under-integrated",
+    largest_control_far_away: "inconclusive",  # it may be one odd donor
     query_moved: "under-integrated",
     controls_flung_apart: "under-integrated",
     cases_made_of_controls: "over-integrated",

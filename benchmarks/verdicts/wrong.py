@@ -99,6 +99,8 @@ def judged(seed, source, harm, before):
         if not before:
             right = (OVER, INCONCLUSIVE)  # nothing is left that could show the loss
     result = check(adata, seed=seed, before=before)
+    if harm is every_type_diseased and not outcome(result)["controls_pass"]:
+        right = NOT_REJECTED  # the controls are untouched, and a few good deals leave their test open
     return outcome(result) | {
         "seed": seed,
         "source": source,

@@ -23,7 +23,7 @@ allowed_hosts: []
 # `mapqc-gate calibrate` suggests limits for your atlas.
 limits:
   control_share: 0.15
-  case_excess: 0.20
+  kept_share: 0.75
 
 # waivers:
 #   - submission: lab-b

@@ -148,7 +148,7 @@ def _show_calibration(calibration: Calibration) -> None:
 
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("Held out", overflow="fold")
-    for title in ("Samples", "Cells", "Distant", "99% interval"):
+    for title in ("Samples", "Cells", "Distant", "90% interval"):
         table.add_column(title, justify="right", no_wrap=True)
     table.add_column("", no_wrap=True)
     for each in calibration.datasets:

@@ -1,7 +1,6 @@
 """The published score of each query cell, or the reason that it has none."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -25,10 +24,7 @@ class CellScores:
     def score(self) -> Floats:
         return ratio(self._total, self.neighborhoods)
 
-    def add(self, neighborhoods: Sequence[Neighborhood], *, only_unscored: bool = False) -> None:
-        if only_unscored:
-            unscored = self.reason != SCORED
-            neighborhoods = [replace(each, cells=each.cells[unscored.take(each.cells)]) for each in neighborhoods]
+    def add(self, neighborhoods: Sequence[Neighborhood]) -> None:
         for part in slices(len(neighborhoods), 128):
             z = z_table(neighborhoods[part], self._codes)
             why = np.full(z.shape, TOO_THIN, np.int8)
@@ -37,7 +33,7 @@ class CellScores:
                 if each.status not in (NeighborhoodStatus.PASS, NeighborhoodStatus.NO_QUERY):
                     row[:] = STRANDED if each.status.lacks_reference else NO_BASELINE
             why[~np.isnan(z)] = SCORED
-            cell, entry = memberships(neighborhoods[part], self._sample, z.shape[1])
+            cell, entry = _memberships(neighborhoods[part], self._sample, z.shape[1])
             reason = why.take(entry)
             np.minimum.at(self.reason, cell, reason)
             self._total += np.bincount(cell, np.nan_to_num(z).take(entry), len(self._sample))
@@ -52,7 +48,7 @@ def z_table(neighborhoods: Sequence[Neighborhood], codes: SampleCodes) -> Floats
     return z
 
 
-def memberships(neighborhoods: Sequence[Neighborhood], sample: Ints, samples: int) -> tuple[Ints, Ints]:
+def _memberships(neighborhoods: Sequence[Neighborhood], sample: Ints, samples: int) -> tuple[Ints, Ints]:
     """Every query cell of every neighborhood, and its place in a flattened neighborhood x sample table."""
     cell = np.concatenate([each.cells for each in neighborhoods], dtype=np.intp)
     rows = np.repeat(np.arange(len(neighborhoods)) * samples, [len(each.cells) for each in neighborhoods])

@@ -29,9 +29,8 @@ class Sizing:
     min_reference_samples: int
     margin: float
     exclude_same_dataset: bool
-    thin_reference_above: float = math.inf
-    """In a neighborhood larger than this, distances are measured on some of the reference's samples and cells."""
-    thin_query_above: float = math.inf
+    thin_above: float = math.inf
+    """In a neighborhood larger than this, distances are measured on some of the samples and cells."""
 
 
 class NeighborhoodStatus(IntEnum):
@@ -56,6 +55,18 @@ STATUS_LABELS = (
 
 
 @dataclass(frozen=True, slots=True)
+class SampleDistances:
+    """Between the samples that take part in a neighborhood. The reference's come first."""
+
+    between: Floats
+    """Reference sample x sample."""
+    within: Floats
+    """For each sample, the mean distance between two of its cells."""
+    cells: Ints
+    """For each sample, the number of cells that were measured."""
+
+
+@dataclass(frozen=True, slots=True)
 class Neighborhood:
     center: int
     """A query cell, counted from the query's first."""
@@ -67,6 +78,8 @@ class Neighborhood:
     """The samples that take part, ascending."""
     z: Floats
     """Their z-scores; NaN for one without partners."""
+    distances: SampleDistances | None
+    """None unless the scorer keeps them, and the neighborhood got a size."""
 
 
 _NEVER = 1 << 40

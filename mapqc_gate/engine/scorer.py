@@ -11,6 +11,7 @@ from mapqc_gate.engine.neighborhoods import (
     Neighborhood,
     NeighborhoodStatus,
     SampleCodes,
+    SampleDistances,
     Sizing,
     choose_sizes,
     largest_size,
@@ -21,8 +22,7 @@ from mapqc_gate.engine.zscores import Members, z_scores
 
 _VALUES_AT_ONCE = 1 << 22
 _THINNED_REFERENCE_SAMPLES = 64
-_THINNED_REFERENCE_SAMPLE = 2  # times min_cells
-_THINNED_QUERY_SAMPLE = 20  # times min_cells
+_THINNED_SAMPLE = 4  # times min_cells
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Scorer:
     codes: SampleCodes
     energy: bool
     fence: float
+    keep_distances: bool = False
     _tries: Counter[tuple[Sizing, str]] = field(default_factory=Counter)
     """How often a shallow search was enough. Skipping one that seldom is saves time, and changes no result."""
 
@@ -47,11 +48,8 @@ class Scorer:
 
         def settle(waiting: Ints) -> list[Neighborhood]:
             found: list[Neighborhood] = []
-            depth = (
-                first_depth
-                if 3 * self._tries[sizing, "settled"] + 16 > self._tries[sizing, "all"]
-                else deeper(first_depth)
-            )
+            seldom_enough = self._tries[sizing, "all"] >= 3 * self._tries[sizing, "settled"] + 16
+            depth = deeper(first_depth) if seldom_enough else first_depth
             while len(waiting):
                 for part in slices(len(waiting), _VALUES_AT_ONCE // (depth * max(points.shape[1], 32)) + 1):
                     found += self._score_batch(waiting[part], sizing, depth, final=depth == everything)
@@ -84,19 +82,22 @@ class Scorer:
         inside[inside < sizing.min_cells] = 0
         picked = self._thin(inside, ks, sizing)
         z = np.full(picked.shape, np.nan)
+        distances: dict[int, SampleDistances] = {}
         if kept.any():
             places = by_sample.ravel()[_places(counts, inside, picked)]
             rows = ranked.ravel()[places + np.repeat(np.arange(len(centers)) * depth, picked.sum(axis=1))]
             members = Members(self.index.coordinates(rows), picked[kept], points[kept])
-            z[kept] = z_scores(members, codes, energy=self.energy, fence=self.fence)
+            z[kept], measured = z_scores(members, codes, energy=self.energy, fence=self.fence)
+            if self.keep_distances:
+                distances = dict(zip(np.flatnonzero(kept).tolist(), measured, strict=True))
         statuses[kept & np.isnan(z).all(axis=1)] = NeighborhoodStatus.NO_BASELINE
 
         found = []
         for row in np.flatnonzero(kept | final).tolist():
             cells, taking_part = ranked[row, : ks[row] or sizing.k_min], picked[row].nonzero()[0]
             cells = cells[cells >= codes.reference_cells] - codes.reference_cells
-            status = NeighborhoodStatus(statuses[row])
-            found.append(Neighborhood(int(centers[row]), status, int(ks[row]), cells, taking_part, z[row, taking_part]))
+            center, status, k = int(centers[row]), NeighborhoodStatus(statuses[row]), int(ks[row])
+            found.append(Neighborhood(center, status, k, cells, taking_part, z[row, taking_part], distances.get(row)))
         return found
 
     def _count(self, samples: Ints, ks: Ints) -> Ints:
@@ -110,14 +111,11 @@ class Scorer:
     def _thin(self, inside: Ints, ks: Ints, sizing: Sizing) -> Ints:
         """How many of each sample's cells to measure."""
         picked = inside.copy()
-        reference, query = np.split(picked, [self.codes.reference_samples], axis=1)
-        large = ks > sizing.thin_query_above
-        query[large] = np.minimum(query[large], _THINNED_QUERY_SAMPLE * sizing.min_cells)
-        for row in np.flatnonzero(ks > sizing.thin_reference_above):
-            cells = reference[row]
-            by_size = np.argsort(cells, kind="stable")[np.count_nonzero(cells == 0) :]
-            cells[np.delete(by_size, evenly(len(by_size), _THINNED_REFERENCE_SAMPLES))] = 0
-            np.minimum(cells, _THINNED_REFERENCE_SAMPLE * sizing.min_cells, out=cells)
+        for row in np.flatnonzero(ks > sizing.thin_above):
+            reference = picked[row, : self.codes.reference_samples]
+            by_size = np.argsort(reference, kind="stable")[np.count_nonzero(reference == 0) :]
+            reference[np.delete(by_size, evenly(len(by_size), _THINNED_REFERENCE_SAMPLES))] = 0
+            picked[row] = np.minimum(picked[row], _THINNED_SAMPLE * sizing.min_cells)
         return picked
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
 from mapqc_gate.engine.distances import factors, sums_between, sums_within
-from mapqc_gate.engine.neighborhoods import SampleCodes
+from mapqc_gate.engine.neighborhoods import SampleCodes, SampleDistances
 
 _FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
 _ZERO = 1e-7
@@ -24,18 +24,28 @@ class Members:
     centers: Floats
 
 
-def z_scores(members: Members, codes: SampleCodes, *, energy: bool, fence: float) -> Floats:
-    """Neighborhood x sample. NaN for a sample without partners, and for all where there is no baseline."""
+def z_scores(
+    members: Members, codes: SampleCodes, *, energy: bool, fence: float
+) -> tuple[Floats, list[SampleDistances]]:
+    """Neighborhood x sample, and the distances behind each neighborhood's.
+
+    z is NaN for a sample without partners, and for all where there is no baseline.
+    """
     with np.errstate(invalid="ignore"):
-        z, imprecise = _measure(members, codes, np.float32, energy, fence)
+        z, distances, imprecise = _measure(members, codes, np.float32, energy, fence)
     if imprecise.any():
         cells = np.repeat(imprecise, members.counts.sum(axis=1))
         again = Members(members.coordinates[cells], members.counts[imprecise], members.centers[imprecise])
-        z[imprecise], _ = _measure(again, codes, np.float64, energy, fence)
-    return z
+        z[imprecise], precise, _ = _measure(again, codes, np.float64, energy, fence)
+        for row, found in zip(np.flatnonzero(imprecise), precise, strict=True):
+            distances[row] = found
+    return z, distances
 
 
-def _measure(members: Members, codes: SampleCodes, dtype: type, energy: bool, fence: float) -> tuple[Floats, Bools]:
+def _measure(
+    members: Members, codes: SampleCodes, dtype: type, energy: bool, fence: float
+) -> tuple[Floats, list[SampleDistances], Bools]:
+    """The z-scores, the distances, and which neighborhoods need more precision than `dtype` has."""
     counts, present = members.counts, members.counts > 0
     cells, taking_part = counts.sum(axis=1), present.sum(axis=1)
     references = present[:, : codes.reference_samples].sum(axis=1)
@@ -58,18 +68,23 @@ def _measure(members: Members, codes: SampleCodes, dtype: type, energy: bool, fe
     means, own_means = ratio(between, sizes[first, None] * sizes), ratio(within, sizes * (sizes - 1))
     partners = is_reference[first, None] & (sizes > 0) & (dataset[first, None] != dataset)
     distances = 2 * means - own_means[first, None] - own_means if energy else means
-    deviations, spread = standardize(distances, partners, is_reference, fence)
+    deviations, spread, _ = standardize(distances, partners, is_reference, fence)
 
     scale = np.where(partners & is_reference, means, 0).max(axis=(0, 1))
     z = np.full(counts.shape, np.nan)
     z[np.arange(len(counts)), sample] = deviations / np.where(spread > _ZERO * scale, spread, np.nan)
     extent = np.maximum.reduceat(right[:, -1], starts)
     tightest = np.where(sizes > 0, own_means, np.inf).min(axis=0)
-    return z, ~(spread * tightest > _FLOAT32_IS_ENOUGH * extent) | np.isnan(between).any(axis=(0, 1))
+    imprecise = ~(spread * tightest > _FLOAT32_IS_ENOUGH * extent) | np.isnan(between).any(axis=(0, 1))
+    measured = [
+        SampleDistances(distances[:own, :used, each], own_means[:used, each], sizes[:used, each])
+        for each, (_, _, used, own) in enumerate(layout)
+    ]
+    return z, measured, imprecise
 
 
-def standardize(distances: Floats, partners: Bools, is_reference: Bools, fence: float) -> tuple[Floats, Floats]:
-    """Each sample's distance to the reference less the baseline's mean, and the baseline's standard deviation.
+def standardize(distances: Floats, partners: Bools, is_reference: Bools, fence: float) -> tuple[Floats, Floats, Bools]:
+    """Each sample's distance to the reference less the baseline's mean, the baseline's SD, and who is in the baseline.
 
     Axes are reference partner, sample and neighborhood, with the reference samples first among the samples.
     """
@@ -81,7 +96,7 @@ def standardize(distances: Floats, partners: Bools, is_reference: Bools, fence: 
     baseline = inliers & ~np.isnan(to_reference[own])
     deviations = to_reference - _mean(to_reference[own], baseline)
     count = baseline.sum(axis=0)
-    return deviations, np.sqrt(_mean(deviations[own] ** 2, baseline) * ratio(count, count - 1))
+    return deviations, np.sqrt(_mean(deviations[own] ** 2, baseline) * ratio(count, count - 1)), baseline
 
 
 def _mean(values: Floats, chosen: Bools) -> Floats:

@@ -51,10 +51,14 @@ class CheckName(StrEnum):
     )
 
     COVERAGE = "coverage", "Coverage", CheckKind.MAPPING, Verdict.INCONCLUSIVE
+    BASELINE = "baseline", "Reference integrated", CheckKind.MAPPING, Verdict.INCONCLUSIVE
     CONTROL_TEST = "control-test", "Control test", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
     CONTROL_SAMPLES = "control-samples", "Control samples", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
+    CASES_MAPPED = "cases-mapped", "Cases mapped", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
     CASE_TEST = "case-test", "Case test", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
-    STRUCTURE = "structure", "Cell types kept", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
+    STRUCTURE = "structure", "Structure kept", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
+    SPREAD = "spread", "Spread kept", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
+    PLACEMENT = "placement", "Cell types in place", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
 
     BATCH_LISI = "batch-lisi", "Batch LISI", CheckKind.SECOND_OPINION, Verdict.UNDER_INTEGRATED
     DONOR_LISI = "donor-lisi", "Donor LISI", CheckKind.SECOND_OPINION, Verdict.UNDER_INTEGRATED
@@ -127,6 +131,7 @@ class Check(Model):
 
 class GroupStatus(StrEnum):
     USABLE = "usable"
+    DOUBTFUL = "doubtful"
     SET_ASIDE = "set-aside"
     CASE_SPECIFIC = "case-specific"
     TOO_THIN = "too-thin"

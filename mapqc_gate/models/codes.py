@@ -105,31 +105,31 @@ CROWDED = Code(
     "crowded-reference",
     _INFO,
     CheckName.COVERAGE,
-    "The query outnumbers the reference, so some cells were judged in wider neighborhoods.",
+    "The query outnumbers the reference, so some cells have no score.",
 )
 STRANDED = Code("stranded-controls", _WARNING, CheckName.CONTROL_TEST, "Control cells have no reference near them.")
-SET_ASIDE = Code("cell-type-set-aside", _WARNING, CheckName.CONTROL_TEST, "The controls of a cell type do not mix.")
+SET_ASIDE = Code(
+    "cell-type-set-aside", _WARNING, CheckName.CONTROL_TEST, "A cell type does not mix, or lies on another."
+)
 DISTANT_SAMPLE = Code(
     "distant-control-sample", _WARNING, CheckName.CONTROL_SAMPLES, "Most cells of a control sample are distant."
 )
-NO_OWN_CONTROLS = Code(
-    "dataset-without-controls",
-    _WARNING,
-    CheckName.CONTROL_SAMPLES,
-    "A dataset of the query has no controls of its own.",
+ONE_STUDY = Code(
+    "reference-one-study", _INFO, CheckName.BASELINE, "The reference is one study, so it shows no study effects."
 )
-NOT_RETAINED = Code(
-    "case-not-retained", _WARNING, CheckName.CASE_TEST, "One case label shows no difference, though another does."
-)
-UNREPLICATED = Code("case-unreplicated", _WARNING, CheckName.CASE_TEST, "A case label has one sample or one donor.")
+NOT_RETAINED = Code("case-not-retained", _WARNING, CheckName.CASE_TEST, "No disease is claimed for a case label.")
+UNREPLICATED = Code("case-unreplicated", _WARNING, CheckName.CASE_TEST, "A case label has one donor.")
 EVERYWHERE = Code(
     "case-differs-everywhere",
     _WARNING,
     CheckName.CASE_TEST,
     "The cases differ in every cell type, as they also would after separate handling.",
 )
+DIFFERENCE_WEAKENED = Code(
+    "difference-weakened", _WARNING, CheckName.CASE_TEST, "A cell type lost much of the cases' difference."
+)
 UNTESTED = Code(
-    "lost-biology-untested", _WARNING, CheckName.STRUCTURE, "Nothing in the query could show a loss of biology."
+    "lost-biology-untested", _WARNING, CheckName.STRUCTURE, "The policy accepts that nothing could show lost biology."
 )
 POLICY_PASSED_OVER = Code(
     "policy-passed-over", _WARNING, _SCHEMA, "A policy lies in the input's folder or above it, and was not used."

@@ -24,9 +24,9 @@ class Scoring(Model):
 
     seed: int = Field(0, ge=0)
     n_neighborhoods: int | None = Field(None, ge=1, le=100_000)
-    """Use exactly this many neighborhoods. By default they are added until the verdict is settled."""
+    """Use exactly this many neighborhoods. By default they are added while that could change the control test."""
     max_neighborhoods: int = Field(8000, ge=1, le=100_000)
-    """The budget: a verdict that this many neighborhoods do not settle is inconclusive."""
+    """The most that are drawn."""
     k_min: int | None = Field(None, ge=2)
     """Cells in a neighborhood, at least."""
     k_max: int | None = Field(None, ge=2)
@@ -38,7 +38,7 @@ class Scoring(Model):
     metric: Metric = "energy"
     """Distance between two samples: energy distance, or the mean distance between their cells."""
     exclude_same_dataset: bool = True
-    """Never compare two samples of one dataset."""
+    """Never compare two samples of one dataset, unless the reference has only one."""
     margin: float = Field(0.1, ge=0, le=1)
     """A neighborhood that has to grow ends up this much larger than it must be."""
     outlier_fence: float = Field(3.5, gt=0)
@@ -55,13 +55,15 @@ class Limits(Model):
     """The thresholds of the checks. Shares run from 0 to 1."""
 
     control_share: Share = 0.15
-    """The control test passes below this distant share."""
-    case_excess: Share = 0.15
-    """The case test passes when, in some cell type, the cases' share exceeds the controls' by more than this."""
+    """The control test passes when the median control donor's distant share is within this."""
+    case_excess: Share = 0.6
+    """A disease is claimed where the cases' separation from the controls is surely above this, or above 0.6 if less."""
+    kept_share: Share = 0.75
+    """The share of the cases' earlier separation that the mapping must keep."""
     set_aside: Share = 0.5
     """A cell type or a sample whose controls have a larger distant share does not mix."""
     coverage: Share = 0.5
-    """The share of each control sample's cells that the scored cells must stand for."""
+    """The share of the control cells that must be judged, in all and of each large donor."""
     structure: Share = 0.3
     """How well the query's own cell types must hold together: 0 is chance and 1 is perfect."""
 
@@ -105,6 +107,8 @@ class Policy(Model):
     limits: Limits = Limits()
     case_test: Literal["required", "advisory"] = "required"
     """An advisory case test is reported, and does not decide the verdict."""
+    untested_biology: Literal["inconclusive", "accepted"] = "inconclusive"
+    """What becomes of a query in which nothing could show lost biology: no cases, earlier embedding or cell types."""
     second_opinions: dict[Opinion, Annotated[float, Field(gt=0, le=5)]] = {}
     """The lowest median allowed for a second opinion, which makes that opinion a check."""
     waivers: tuple[Waiver, ...] = ()

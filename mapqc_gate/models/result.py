@@ -17,18 +17,37 @@ from mapqc_gate.models.policy import Limits, Scoring
 Interval = tuple[float, float]
 
 
+CaseStatus = Literal["retained", "not-retained", "no-difference", "undecided"]
+
+
+class ControlDonor(Model):
+    name: str
+    """The sample's, where no donor is named."""
+    distant_share: Share
+
+
 class ControlTest(Model):
     distant_share: Share | None = None
-    """For each control cell, the share of its neighborhoods in which its sample is distant, averaged over cells."""
+    """The median control donor's share of judged cells that are distant or stranded.
+
+    In version 1: each control cell's share of neighborhoods in which its sample is distant, averaged over cells.
+    """
     interval: Interval | None = None
-    """99% interval for the draw of neighborhoods."""
+    """90% interval over donors. In version 1: 99%, for the draw of neighborhoods."""
     limit: Share
+    donors: tuple[ControlDonor, ...] = ()
+    more_donors: int | None = None
+    """Where the test is inconclusive, how many more such donors would settle it; None if over 50."""
+    reference_share: Share | None = None
+    """The same median for the reference's own donors, each left out in turn."""
+    reference_donors: tuple[Share, ...] = ()
+    """Their shares, ascending."""
     stranded_share: Share | None = None
-    """The part of `distant_share` that comes from cells with no reference near them."""
+    """The share of judged control cells that have no reference near them."""
     above_cutoff: Share | None = None
     """The published summary: the share of scored control cells with a MapQC score above 2."""
     driving_samples: tuple[str, ...] = ()
-    """Where the limit is not met, the control samples that add most to the share."""
+    """Where the limit is not met, the control samples that are over it, from the most distant cells down."""
     driving_groups: tuple[str, ...] = ()
 
 
@@ -37,28 +56,46 @@ class Contrast(Model):
 
     label: str
     group: str
-    bar: float
-    """A case sample stands out in a neighborhood where its z-score exceeds both 0 and the controls' by this much."""
-    case_share: Share
-    """The share of cells that stand out in the median case sample, or less if too few samples or donors reach that."""
     excess: float
-    """`case_share` less the controls' share."""
+    """The separation: how much more often a case cell lies beyond a control cell than the reverse.
+
+    In version 1: `case_share` less the controls' distant share.
+    """
     interval: Interval
-    samples: int
-    """Case samples with enough scored cells here."""
-    supporting_samples: tuple[str, ...]
-    """Those whose own excess is above the limit."""
-    supporting_donors: int
+    """Allows for how much the donors differ within a condition. In version 1: for the draw of neighborhoods."""
     retained: bool
+    """Whether a disease is claimed here."""
+    samples: int
+    """The case samples that took part."""
+    supporting_samples: tuple[str, ...]
+    """Those of the donors whose own separation is above the limit."""
+    supporting_donors: int
+    case_donors: int | None = None
+    control_donors: int | None = None
+    paired: bool = False
+    """Whether each donor was compared with themselves."""
+    kept: Share | None = None
+    """The share of the separation before the mapping that is left; None if there was none to keep here."""
+
+    bar: float | None = None
+    """Version 1 only: a case sample stood out where its z-score exceeded both 0 and the controls' by this much."""
+    case_share: Share | None = None
+    """Version 1 only: the share of cells that stood out in the median case sample."""
+
+    def lost(self, limit: float) -> bool:
+        return self.kept is not None and self.kept < limit
 
 
 class CaseLabel(Model):
     label: str
-    status: Literal["retained", "not-retained", "undecided"]
+    status: CaseStatus
+    """A disease is claimed only where it is `retained`."""
     samples: int
     donors: int
     replicated: bool
-    """False where the label has one sample or one donor."""
+    """False where the label has one donor with enough cells."""
+    kept: Share | None = None
+    """The share of its separation before the mapping that is left; None if there was none to keep."""
     above_cutoff: Share | None = None
     best: Contrast | None = None
     """The cell type with the strongest evidence."""
@@ -68,6 +105,17 @@ class CaseTest(Model):
     limit: Share
     labels: tuple[CaseLabel, ...] = ()
     """Empty where the query has no cases."""
+
+
+class Kept(Model):
+    """What is left of the query's own embedding from before the mapping."""
+
+    difference: Share | None = None
+    """Of the cases' separation, for the label that kept least; None if no label had a clear one."""
+    limit: Share
+    """For `difference`."""
+    structure: Share | None = None
+    """Of the query's distinct clusters; None if it had none."""
 
 
 class Group(Model):
@@ -80,6 +128,8 @@ class Group(Model):
     control_share: Share | None = None
     case_share: Share | None = None
     """Distant share of all case cells together."""
+    kept_structure: Share | None = None
+    """1 if its cells still have no neighbors from clusters that were apart before the mapping, and 0 by chance."""
     contrasts: tuple[Contrast, ...] = ()
 
 
@@ -163,7 +213,7 @@ class Provenance(Model):
 class Record(Model):
     """A verdict with its evidence."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     name: str
     """The manifest's or the data's file name, less its ending."""
     title: str | None = None
@@ -172,6 +222,8 @@ class Record(Model):
     """One sentence. It names any waiver that the verdict rests on."""
     control: ControlTest
     case: CaseTest
+    kept: Kept | None = None
+    """None without an embedding from before the mapping."""
     groups: tuple[Group, ...] = ()
     samples: tuple[Sample, ...] = ()
     datasets: tuple[Dataset, ...] = ()
@@ -184,7 +236,7 @@ class Record(Model):
 class Branding(Model):
     """The `branding.json` file beside a result, kept so that its reports can be drawn again in a consortium's look."""
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     name: str | None = None
     logo: str | None = Field(None, pattern=r"^data:image/(png|jpeg|svg\+xml);base64,[A-Za-z0-9+/=]*$")
     templates: dict[str, str] = {}

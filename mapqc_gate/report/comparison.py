@@ -16,6 +16,7 @@ from mapqc_gate.report import figures, folder, text
 _TIERS = {Verdict.PASS: 0, Verdict.INCONCLUSIVE: 1, Verdict.UNDER_INTEGRATED: 2, Verdict.OVER_INTEGRATED: 2}
 _SETTINGS: dict[str, Callable[[Record], object]] = {
     "references": lambda record: record.provenance.reference.content_sha256,
+    "rules": lambda record: record.version,
     "limits": lambda record: record.provenance.limits,
     "scoring parameters": lambda record: record.provenance.parameters.model_dump_json(
         exclude={"seed", "n_neighborhoods", "max_neighborhoods", *record.provenance.derived}
@@ -99,7 +100,7 @@ def context(entries: Sequence[Entry], branding: Branding, unjudged: Sequence[str
     ]
     groups = list(dict.fromkeys(group for row in rows for group in row.shares))
     return {
-        "rows": [(place, text.case_excess(place.record), text.waived(place.record)) for place in places],
+        "rows": [(place, text.best_contrast(place.record), text.waived(place.record)) for place in places],
         "conclusion": conclusion(places),
         "caveat": caveat(places),
         "unjudged": unjudged_note(unjudged) if unjudged else None,

@@ -109,7 +109,7 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
         "waived": text.waived(record),
         "findings": text.by_severity(record.findings),
         "samples": figures.ordered_samples(record.samples),
-        "case_excess": text.case_excess(record),
+        "case_excess": text.best_contrast(record),
         "donors": any(sample.donor for sample in record.samples),
         "contrasts": _contrasts(record),
         "neighborhoods": {

@@ -39,40 +39,40 @@ class _Estimate:
     value: float
     interval: Interval
     dots: Sequence[float] = ()
-    """The values of single samples."""
+    """The values of single donors."""
 
 
 def control_test(record: Record) -> list[Panel]:
-    """A row for all controls and, where there are several datasets, one for each."""
-
-    def estimate(label: str, share: float, interval: Interval | None, samples: Sequence[Sample]) -> _Estimate:
-        dots = [sample.distant_share for sample in samples if sample.control and sample.distant_share is not None]
-        return _Estimate(label, share, interval or (share, share), dots)
-
+    """A row for all controls, one for each dataset if there are several, and one for the reference's own donors."""
     test = record.control
-    if test.distant_share is None:
+    if test.distant_share is None or test.interval is None:
         return []
-    rows = [estimate("All controls", test.distant_share, test.interval, record.samples)]
-    by_dataset = []
-    for dataset in record.datasets:
-        if dataset.control_share is not None:
-            samples = [sample for sample in record.samples if sample.dataset == dataset.name]
-            by_dataset.append(estimate(dataset.name, dataset.control_share, dataset.interval, samples))
+    rows = [
+        _Estimate("Control donors", test.distant_share, test.interval, [each.distant_share for each in test.donors])
+    ]
+    by_dataset = [
+        _Estimate(dataset.name, dataset.control_share, dataset.interval)
+        for dataset in record.datasets
+        if dataset.control_share is not None and dataset.interval is not None
+    ]
     if len(by_dataset) > 1:
         rows += by_dataset
-    return _limit_panels("Control test", "Distant share of control cells", "control", rows, test.limit)
+    if (usual := test.reference_share) is not None:
+        rows.append(_Estimate("Reference donors, left out in turn", usual, (usual, usual), test.reference_donors))
+    return _limit_panels("Control test", "Distant share", "control", rows, test.limit)
 
 
 def case_test(record: Record) -> list[Panel]:
     """A row for each case label, in the cell type with its strongest evidence."""
-    if not text.case_excess(record):
+    if not text.best_contrast(record):
         return []
     rows = [
         _Estimate(f"{label.label}, in {label.best.group}", label.best.excess, label.best.interval)
         for label in record.case.labels
         if label.best
     ]
-    return _limit_panels("Case test", "Excess of cases over controls", "case", rows, record.case.limit)
+    measure = "Excess of cases over controls" if record.version == 1 else "Separation of cases from controls"
+    return _limit_panels("Case test", measure, "case", rows, record.case.limit)
 
 
 def _limit_panels(title: str, measure: str, kind: str, rows: Sequence[_Estimate], limit: float) -> list[Panel]:

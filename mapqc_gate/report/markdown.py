@@ -51,7 +51,7 @@ def render(records: Record | Sequence[Record], limit: int = COMMENT_LIMIT) -> st
     if not records:
         return _fit(["### 0 submissions\n"], limit)
     head = f"### {counted(len(records), 'submission')}: {text.tally(records)}\n"
-    table = _table(["Submission", "Verdict", "Control share", "Case excess"], map(_row, records))
+    table = _table(["Submission", "Verdict", *text.HEADLINE], map(_row, records))
     return _fit([head, *table, *map(_folded, records)], limit)
 
 
@@ -104,13 +104,7 @@ def _folded(record: Record) -> str:
 
 
 def _row(record: Record) -> list[str]:
-    case = text.case_excess(record)
-    return [
-        escape(record.name, _LONGEST_NAME, in_table=True),
-        _verdict(record),
-        text.percent(record.control.distant_share),
-        text.percent(case.value if case else None),
-    ]
+    return [escape(record.name, _LONGEST_NAME, in_table=True), _verdict(record), *text.headline_figures(record)]
 
 
 def _verdict(record: Record) -> str:

@@ -9,21 +9,23 @@ from mapqc_gate.report import text
 _PERCENT = {"suffix": "%", "min": 0, "max": 100, "format": "{:,.1f}"}
 _HEADERS = {
     "verdict": {"title": "Verdict", "description": "The gate's verdict on the mapping", "scale": False},
-    "control_share": {"title": "Control share", "description": "Distant share of control cells", **_PERCENT},
+    "control_share": {"title": "Control share", "description": "Distant share of the median control donor", **_PERCENT},
     "control_limit": {"title": "Control limit", "description": "The control share must be below this", **_PERCENT},
-    "case_excess": {"title": "Case excess", "description": "Of cases over controls, in the best cell type", **_PERCENT},
-    "case_limit": {"title": "Case limit", "description": "The case excess must be above this", **_PERCENT},
+    "case_excess": {"title": "Separation", "description": "Of cases from controls, where it is surest", **_PERCENT},
+    "case_limit": {"title": "Case limit", "description": "A disease is claimed above this separation", **_PERCENT},
+    "kept": {"title": "Kept", "description": "Of the cases' separation before the mapping", **_PERCENT},
     "cells": {"title": "Query cells", "description": "Cells in the query", "format": "{:,.0f}"},
 }
 
 
 def render(record: Record) -> str:
-    case = text.case_excess(record)
+    case = text.best_contrast(record)
     shares = {
         "control_share": record.control.distant_share,
         "control_limit": record.control.limit,
-        "case_excess": case.value if case else None,
+        "case_excess": case.excess if case else None,
         "case_limit": record.case.limit if case else None,
+        "kept": record.kept.difference if record.kept else None,
     }
     row: dict[str, object] = {"verdict": text.verdict(record), "cells": record.provenance.query.cells}
     row |= {key: round(100 * share, 4) for key, share in shares.items() if share is not None}

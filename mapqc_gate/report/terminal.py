@@ -72,17 +72,15 @@ def show_table(records: Sequence[Record], console: Console | None = None, notes:
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("Name", overflow="fold")
     table.add_column("Verdict", min_width=16)
-    table.add_column("Control share", justify="right")
-    table.add_column("Case excess", justify="right")
+    for heading in text.HEADLINE:
+        table.add_column(heading, justify="right")
     if notes:
         table.add_column("", overflow="fold")
     for row, record in enumerate(records):
-        case = text.case_excess(record)
         cells: list[RenderableType] = [
             Text(plain(record.name)),
             Text(text.verdict(record), f"bold {_STYLES[record.verdict]}"),
-            text.percent(record.control.distant_share),
-            text.percent(case.value if case else None),
+            *text.headline_figures(record),
         ]
         if notes:
             cells.append(Text(plain(notes[row])))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Severity, counted
-from mapqc_gate.models.result import Record
+from mapqc_gate.models.result import Contrast, Record
 
 MISSING = "\N{EN DASH}"
 MARKS = {
@@ -92,11 +92,21 @@ def next_steps(record: Record) -> list[str]:
     return list(dict.fromkeys(fixes))
 
 
-def case_excess(record: Record) -> Check | None:
-    """The case test, where it has a figure that means something."""
-    return next(
-        (check for check in record.checks if check.name is CheckName.CASE_TEST and check.value is not None), None
-    )
+def best_contrast(record: Record) -> Contrast | None:
+    """Where the cases differ most surely from the controls, if the case test was judged."""
+    judged = any(check.name is CheckName.CASE_TEST and check.status is not Status.SKIPPED for check in record.checks)
+    best = [label.best for label in record.case.labels if label.best and judged]
+    return max(best, key=lambda contrast: (contrast.retained, contrast.interval[0], contrast.excess), default=None)
+
+
+HEADLINE = ("Control share", "Separation", "Kept")
+
+
+def headline_figures(record: Record) -> list[str]:
+    """The figures that a table of several results shows under `HEADLINE`."""
+    best, kept = best_contrast(record), record.kept
+    shares = (record.control.distant_share, best.excess if best else None, kept.difference if kept else None)
+    return [percent(share) for share in shares]
 
 
 def tally(records: Iterable[Record]) -> str:

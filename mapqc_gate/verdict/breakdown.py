@@ -1,79 +1,182 @@
-"""The figures by cell type, sample and dataset."""
+"""The figures of a result: overall, and by case label, cell type, sample and dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
-from mapqc_gate.models.checks import GroupStatus
+from mapqc_gate.engine.arrays import Ints
+from mapqc_gate.models import codes
+from mapqc_gate.models.checks import Check, GroupStatus, Status
+from mapqc_gate.models.findings import Finding, listed
 from mapqc_gate.models.policy import Limits
-from mapqc_gate.models.result import Contrast, Dataset, Group, Sample
-from mapqc_gate.verdict.measurements import Measurements, divide, share
+from mapqc_gate.models.result import CaseLabel, Contrast, ControlDonor, ControlTest, Dataset, Group, Sample
+from mapqc_gate.tables import CUTOFF
+from mapqc_gate.verdict import constants
+from mapqc_gate.verdict.case import CaseEvidence
+from mapqc_gate.verdict.cell_types import CellTypes
+from mapqc_gate.verdict.control import ControlEvidence, distant_shares
+from mapqc_gate.verdict.structure import KeptStructure
+from mapqc_gate.verdict.survey import Survey
 
 
-def groups(found: Measurements, contrasts: Sequence[Contrast], limits: Limits) -> tuple[Group, ...]:
-    control, case = found.control, ~found.control
-    case_shares = divide(found.distant[0, case].sum(axis=0), found.weight[0, case].sum(axis=0))
+def control(
+    evidence: ControlEvidence, types: CellTypes, cells: pd.DataFrame, test: Check, limits: Limits
+) -> ControlTest:
+    query, donors, limit = evidence.query, evidence.donors, limits.control_share
+    if donors is None:
+        return ControlTest(limit=limit)
+    samples = query.samples[query.control]
+    names = dict(zip(query.donor[query.control], samples["donor"].fillna(samples["name"]), strict=True))
+    judged = evidence.states.judged & evidence.is_control
+    figures = ControlTest(
+        distant_share=donors.median,
+        interval=donors.interval,
+        limit=limit,
+        donors=tuple(
+            ControlDonor(name=name, distant_share=evidence.by_donor[donor])
+            for donor, name in names.items()
+            if not np.isnan(evidence.by_donor[donor])
+        ),
+        reference_share=evidence.usual,
+        reference_donors=tuple(evidence.reference_donors.tolist()),
+        stranded_share=evidence.states.stranded[judged].mean(),
+        above_cutoff=_above_cutoff(cells[cells["control"]]),
+    )
+    if test.status is Status.PASSED:
+        return figures
+    over_limit = evidence.states.distant[judged] - limit
+    unmet = {
+        "more_donors": evidence.more_donors(limit) if test.status is Status.INCONCLUSIVE else None,
+        "driving_samples": _drivers(list(query.samples["name"]), query.sample[judged], over_limit),
+        "driving_groups": _drivers(types.names, types.codes[judged], over_limit),
+    }
+    return figures.model_copy(update=unmet)
+
+
+def _drivers(names: Sequence[str], code: Ints, over_limit: np.ndarray) -> tuple[str, ...]:
+    """Those that are over the limit, from the most distant cells beyond it down."""
+    excess = np.bincount(code, over_limit)
+    return tuple(names[each] for each in np.argsort(-excess, kind="stable") if excess[each] > 0)
+
+
+def _above_cutoff(cells: pd.DataFrame) -> float | None:
+    scores = cells["mapqc_score"].dropna()
+    return float((scores > CUTOFF).mean()) if len(scores) else None
+
+
+def case_label(evidence: CaseEvidence, contrasts: Sequence[Contrast], cells: pd.DataFrame) -> CaseLabel:
+    query, samples = evidence.mapping.query, evidence.samples
+    return CaseLabel(
+        label=evidence.label,
+        status=evidence.status,
+        samples=samples.sum(),
+        donors=len(set(query.donor[samples])),
+        replicated=evidence.replicated,
+        kept=evidence.kept,
+        above_cutoff=_above_cutoff(cells[samples[query.sample]]),
+        best=contrasts[0] if contrasts else None,
+    )
+
+
+def groups(
+    survey: Survey,
+    evidence: ControlEvidence,
+    types: CellTypes,
+    contrasts: Sequence[Contrast],
+    kept: KeptStructure | None,
+    misplaced: Collection[str],
+    limits: Limits,
+) -> tuple[Group, ...]:
+    count, sides = len(types.names), (evidence.is_control, ~evidence.is_control)
+    control_cells, case_cells = (np.bincount(types.codes[side], minlength=count) for side in sides)
+    control_shares, case_shares = (
+        distant_shares(evidence.states, types.codes, count, evidence.min_cells, side) for side in sides
+    )
+    # The cells of a type without a center were judged by other types' neighborhoods, which may not hold them.
+    has_center = np.bincount(types.codes[[each.center for each in survey.neighborhoods]], minlength=count) > 0
+    kept_shares = dict(enumerate(kept.share_by(types.codes[kept.rows]))) if kept else {}
+    by_type: dict[str, list[Contrast]] = {name: [] for name in types.names}
+    for contrast in contrasts:
+        by_type[contrast.group].append(contrast)
+
     described = []
-    for group, name in enumerate(found.groups):
-        own = tuple(each for each in contrasts if each.group == name)
-        known = found.judged[control, group].sum() >= found.min_cells
-        if any(each.retained for each in own):
+    for code, name in enumerate(types.names):
+        share, kept_share, own = control_shares[code], kept_shares.get(code, np.nan), by_type[name]
+        if share > limits.set_aside or kept_share < constants.MERGED or name in misplaced:
+            status = GroupStatus.SET_ASIDE
+        elif any(each.retained for each in own):
             status = GroupStatus.CASE_SPECIFIC
-        elif not known:
+        elif share > limits.control_share or any(each.lost(limits.kept_share) for each in own):
+            status = GroupStatus.DOUBTFUL
+        elif np.isnan(share) or not has_center[code]:
             status = GroupStatus.TOO_THIN
         else:
-            status = GroupStatus.SET_ASIDE if found.control_shares[0, group] > limits.set_aside else GroupStatus.USABLE
-        described.append(
-            Group(
-                name=name,
-                status=status,
-                control_cells=found.cells[control, group].sum(),
-                case_cells=found.cells[case, group].sum(),
-                control_share=share(found.control_shares[0, group]) if known else None,
-                case_share=share(case_shares[group]) if found.judged[case, group].sum() >= found.min_cells else None,
-                contrasts=own,
-            )
+            status = GroupStatus.USABLE
+        group = Group(
+            name=name,
+            status=status,
+            control_cells=control_cells[code],
+            case_cells=case_cells[code],
+            control_share=_known(share),
+            case_share=_known(case_shares[code]),
+            kept_structure=_known(kept_share),
+            contrasts=tuple(own),
         )
+        described.append(group)
     return tuple(described)
 
 
-def samples(found: Measurements) -> tuple[Sample, ...]:
-    shares = divide(found.distant[0], found.weight[0]).clip(0, 1)
+def set_aside_findings(groups: Sequence[Group], control_test: Check) -> Iterator[Finding]:
+    aside = [group.name for group in groups if group.status is GroupStatus.SET_ASIDE]
+    if aside and control_test.status is not Status.FAILED:
+        yield codes.SET_ASIDE(
+            f"Set aside, since their controls do not mix, or they lie on other cell types: {listed(aside, 8)}.",
+            "Draw no conclusions about these cell types from this mapping.",
+        )
+
+
+def samples(survey: Survey, evidence: ControlEvidence, types: CellTypes) -> tuple[Sample, ...]:
+    query, states, count = evidence.query, evidence.states, len(types.names)
+    cells = np.bincount(query.sample)
+    scored, stranded = (np.bincount(query.sample, each) for each in (states.judged & ~states.stranded, states.stranded))
+    pair = query.sample.astype(np.intp) * count + types.codes
+    by_type = distant_shares(states, pair, len(cells) * count, evidence.min_cells).reshape(-1, count)
     return tuple(
         Sample(
             name=row["name"],
             dataset=row["dataset"],
-            donor=row["donor"] if isinstance(row["donor"], str) else None,
+            donor=row["donor"],
             condition=row["condition"],
             control=row["control"],
-            k_min=row["k_min"],
-            cells=found.cells[sample].sum(),
-            scored_cells=found.judged[sample].sum() - found.stranded_cells[sample].sum(),
-            stranded_cells=found.stranded_cells[sample].sum(),
-            distant_share=share(found.sample_shares[0, sample]),
-            by_group={
-                found.groups[group]: shares[sample, group]
-                for group in np.flatnonzero(found.judged[sample] >= found.min_cells)
-            },
+            k_min=survey.k_min[sample],
+            cells=cells[sample],
+            scored_cells=scored[sample],
+            stranded_cells=stranded[sample],
+            distant_share=_known(evidence.by_sample[sample]),
+            by_group={types.names[code]: by_type[sample, code] for code in np.flatnonzero(~np.isnan(by_type[sample]))},
         )
-        for sample, row in enumerate(found.samples.to_dict("records"))
+        for sample, row in enumerate(query.samples.to_dict("records"))
     )
 
 
-def datasets(found: Measurements) -> tuple[Dataset, ...]:
-    described = []
-    for name in sorted(set(found.samples["dataset"])):
-        inside = (found.samples["dataset"] == name).to_numpy(bool)
-        estimate = found.estimate(inside & found.control)
-        described.append(
-            Dataset(
-                name=name,
-                control_samples=(inside & found.control).sum(),
-                case_samples=(inside & ~found.control).sum(),
-                cells=found.cells[inside].sum(),
-                control_share=share(estimate.value) if estimate else None,
-                interval=estimate.interval() if estimate else None,
-                case_share=share(found.pooled(inside & ~found.control)[0]),
-            )
+def datasets(evidence: ControlEvidence) -> tuple[Dataset, ...]:
+    query, described = evidence.query, []
+    for name in sorted(set(query.samples["dataset"])):
+        inside = (query.samples["dataset"] == name).to_numpy(bool)
+        donors = evidence.donors_of(inside)
+        dataset = Dataset(
+            name=name,
+            control_samples=(inside & query.control).sum(),
+            case_samples=(inside & ~query.control).sum(),
+            cells=inside[query.sample].sum(),
+            control_share=donors.median if donors else None,
+            interval=donors.interval if donors else None,
+            case_share=evidence.pooled((inside & ~query.control)[query.sample]),
         )
+        described.append(dataset)
     return tuple(described)
+
+
+def _known(share: float) -> float | None:
+    return None if np.isnan(share) else float(share)

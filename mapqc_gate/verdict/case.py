@@ -1,116 +1,305 @@
-"""The case test: is the difference between cases and controls still there?"""
+"""The case test: did the mapping keep the difference between cases and controls?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from mapqc_gate.engine.arrays import Bools, Floats, Ints
+from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckName, Status
-from mapqc_gate.models.findings import Finding
+from mapqc_gate.models.findings import Finding, listed
 from mapqc_gate.models.policy import Limits
-from mapqc_gate.models.result import CaseLabel, CaseTest, Contrast
-from mapqc_gate.verdict.contrasts import Cases, contrast, strength
-from mapqc_gate.verdict.measurements import Array, Measurements, listed
-from mapqc_gate.verdict.outcome import MORE_NEIGHBORHOODS, Outcome
+from mapqc_gate.models.result import CaseLabel, CaseStatus, Contrast
+from mapqc_gate.verdict import constants
+from mapqc_gate.verdict.cell_types import CellTypes
+from mapqc_gate.verdict.landmarks import Landmarks
+from mapqc_gate.verdict.regions import Comparison, Region, distinct, shift_of
 
-_GENTLER = (
-    "If the cases differed before the mapping, map again with weaker batch correction, and with a batch that does not "
-    "separate cases from controls. If they may truly not differ, ask for a waiver or an advisory case test."
+GENTLER = "Map again with weaker batch correction, and with a batch that does not separate cases from controls."
+NAME_BEFORE = (
+    "Name the query's own embedding from before the mapping with --embedding-before (`embedding_before` in a "
+    "manifest), or derive it from counts with --expression."
 )
 
 
-def case_test(found: Measurements, limits: Limits) -> tuple[CaseTest, list[Contrast], Outcome]:
-    labels, contrasts, focus, findings = [], [], [], []
-    for cases in _cases(found):
-        results = [contrast(found, cases, group, limits) for group in range(len(found.groups))]
-        own = [each for each, _ in results if each]
-        unsettled = [group for group, (_, is_open) in enumerate(results) if is_open]
-        best = max(own, key=strength, default=None)
-        retained = best is not None and best.retained
-        labels.append(
-            CaseLabel(
-                label=cases.label,
-                status="retained" if retained else "not-retained" if best and not unsettled else "undecided",
-                samples=cases.samples.sum(),
-                donors=cases.donors(cases.samples),
-                replicated=cases.needed > 1,
-                above_cutoff=found.above_cutoff(cases.samples),
-                best=best,
-            )
+def separation_limit(limits: Limits) -> float:
+    return max(limits.case_excess, constants.LEAST_SEPARATION)
+
+
+@dataclass(frozen=True, eq=False)
+class CaseEvidence:
+    """What one case label shows. Cell types only name the places; no decision reads them."""
+
+    label: str
+    samples: Bools
+    """Which of the query's have the label."""
+    mapping: MappedQuery
+    comparison: Comparison
+    off_reference: Bools
+    """By query cell."""
+    limits: Limits
+
+    @property
+    def limit(self) -> float:
+        return separation_limit(self.limits)
+
+    @property
+    def case_donors(self) -> int:
+        return int(self.comparison.is_case.sum())
+
+    @property
+    def replicated(self) -> bool:
+        return self.case_donors > 1
+
+    @cached_property
+    def mapped(self) -> Floats:
+        return self.comparison.coordinates(self.mapping.query.embedding)
+
+    @cached_property
+    def earlier(self) -> Floats | None:
+        return None if self.mapping.before is None else self.comparison.coordinates(self.mapping.before)
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        if not self.comparison.testable:
+            return []
+        return [region for region in self.comparison.regions(self.mapped) if not self._is_a_missing_type(region)]
+
+    def _is_a_missing_type(self, region: Region) -> bool:
+        """Whether one condition only lacks a cell type that the reference has, as healthy donors often do."""
+        if region.is_ball or region.difference.squared < (2 * constants.APART) ** 2:
+            return False
+        comparison = self.comparison
+        cases = region.members[comparison.is_case[comparison.unit[region.members]]]
+        return bool(self.off_reference[comparison.rows[cases]].mean() < constants.QUORUM)
+
+    @cached_property
+    def earlier_regions(self) -> list[Region]:
+        return self.comparison.regions(self.earlier) if self.comparison.testable and self.earlier is not None else []
+
+    @property
+    def claimed(self) -> bool:
+        """Whether the mapping shows a disease: a separation beyond the limit that donors share."""
+        return self.replicated and bool(_beyond(self.regions, self.limit))
+
+    @property
+    def shows_none(self) -> bool:
+        """No difference at all, though a plain one would have shown in most regions."""
+        powered = sum(each.difference.would_show(constants.PLAIN_SEPARATION, self.limit) for each in self.regions)
+        return self.replicated and 2 * powered > len(self.regions) and not _beyond(self.regions, self.limit / 2)
+
+    @property
+    def had_difference(self) -> bool:
+        return self.replicated and bool(_beyond(self.earlier_regions, self.limit))
+
+    @cached_property
+    def to_keep(self) -> list[Region]:
+        """Where the cases differed before the mapping or, failing that, may have."""
+        regions = _beyond(self.earlier_regions, self.limit) or _beyond(self.earlier_regions, self.limit / 2)
+        if not regions and min(self.case_donors, (~self.comparison.is_case).sum()) < constants.SURE_DONORS:
+            regions = [each for each in self.earlier_regions if each.difference.separation > self.limit]
+        return distinct(regions, 0)
+
+    @cached_property
+    def kept(self) -> float | None:
+        return self.kept_in(self.to_keep)
+
+    def kept_in(self, earlier_regions: Sequence[Region]) -> float | None:
+        """The separation of the same cells after the mapping, as a share of that before."""
+        before = sum(each.difference.cautious_separation for each in earlier_regions)
+        after = sum(self.comparison.separation_after(self.mapped, each) for each in earlier_regions)
+        return min(after / before, 1) if before else None
+
+    @property
+    def lost(self) -> bool:
+        return self.kept is not None and self.kept < self.limits.kept_share
+
+    @cached_property
+    def outcome(self) -> Status:
+        if self.had_difference and self.lost:
+            return Status.FAILED
+        faded = self.had_difference and (self.kept or 0) < constants.NEARLY_ALL  # and too faint to claim any more
+        if self.claimed or (self.earlier_regions and not self.lost and not faded):
+            return Status.PASSED
+        return Status.FAILED if self.mapping.before is None and self.shows_none else Status.INCONCLUSIVE
+
+    @property
+    def status(self) -> CaseStatus:
+        if self.outcome is Status.FAILED:
+            return "not-retained"
+        if self.claimed:
+            return "retained"
+        return "no-difference" if self.outcome is Status.PASSED and not self.to_keep else "undecided"
+
+
+def _beyond(regions: Sequence[Region], limit: float) -> list[Region]:
+    return [region for region in regions if region.difference.strength(limit) > 1]
+
+
+def case_evidence(mapping: MappedQuery, landmarks: Landmarks, min_cells: int, limits: Limits) -> list[CaseEvidence]:
+    query, evidence = mapping.query, []
+    condition = query.samples["condition"].to_numpy(object)
+    off_reference = landmarks.query_spacing_ratio > constants.OFF_THE_EDGE
+    for label in sorted(set(condition[~query.control])):
+        samples = (condition == label) & ~query.control
+        comparison = Comparison.of(query, samples, min_cells)
+        evidence.append(CaseEvidence(label, samples, mapping, comparison, off_reference, limits))
+    return evidence
+
+
+def kept_share(evidence: Sequence[CaseEvidence]) -> float | None:
+    """The lowest, of the labels that had a difference to keep."""
+    return min((each.kept for each in evidence if each.had_difference and each.kept is not None), default=None)
+
+
+def contrasts(evidence: CaseEvidence, types: CellTypes) -> list[Contrast]:
+    """For each cell type, the strongest of the type as a whole and the regions that it dominates; strongest first."""
+    if not evidence.regions:
+        return []
+    comparison, limit, query, is_case = evidence.comparison, evidence.limit, evidence.mapping.query, evidence.samples
+    code = types.codes[comparison.rows]
+    confidence = constants.LOCATING_CONFIDENCE if evidence.claimed else constants.CASE_CONFIDENCE
+    sites = distinct(_beyond([region.at(confidence) for region in evidence.regions], limit), limit)
+    found = []
+    for each in np.unique(code).tolist():
+        members = np.flatnonzero(code == each)
+        whole = comparison.whole(evidence.mapped, members)
+        options = [*_dominated(sites, code, each), *([whole.at(confidence)] if whole else [])]
+        if not options:
+            continue
+        difference = max((region.difference for region in options), key=lambda found: found.strength(limit))
+        earlier = comparison.whole(evidence.earlier, members) if evidence.earlier is not None else None
+        to_keep = _beyond([earlier] if earlier else [], limit) or _dominated(evidence.to_keep, code, each)
+        supporting = [donor for donor, shift in difference.shifts.items() if shift > shift_of(limit)]
+        contrast = Contrast(
+            label=evidence.label,
+            group=types.names[each],
+            excess=difference.separation,
+            interval=difference.interval,
+            samples=np.count_nonzero(is_case & np.isin(query.donor, list(difference.shifts))),
+            supporting_samples=tuple(query.samples["name"][is_case & np.isin(query.donor, supporting)]),
+            supporting_donors=len(supporting),
+            case_donors=len(difference.shifts),
+            control_donors=difference.control_donors,
+            paired=difference.paired,
+            kept=evidence.kept_in(to_keep) if evidence.had_difference else None,
+            retained=evidence.claimed and difference.strength(limit) > 1,
         )
-        contrasts += own
-        if not retained:
-            focus += _focus(found, unsettled, best, limits)
-        if len(own) >= 4 and all(each.retained for each in own):
-            findings.append(
-                codes.EVERYWHERE(
-                    f"{cases.label} differs from the controls in all {len(own)} cell types that could be tested.",
-                    "Check that cases and controls were handled alike: their own batch effect would look the same.",
-                )
-            )
-    check = _check(labels, limits.case_excess)
-    findings += _warnings(labels, passed=check.status is Status.PASSED)
-    return CaseTest(limit=limits.case_excess, labels=tuple(labels)), contrasts, Outcome(check, findings, focus)
+        found.append((difference.strength(limit), contrast))
+    return [contrast for _, contrast in sorted(found, key=lambda pair: -pair[0])]
 
 
-def _focus(found: Measurements, unsettled: list[int], best: Contrast | None, limits: Limits) -> list[Array]:
-    """One retained group settles the label, so a likely one gets all the effort."""
-    if best and best.excess > limits.case_excess:
-        unsettled = [group for group in unsettled if found.groups[group] == best.group] or unsettled
-    return [np.broadcast_to(np.arange(len(found.groups)) == group, found.cells.shape) for group in unsettled]
+def _dominated(regions: Sequence[Region], code: Ints, cell_type: int) -> list[Region]:
+    # A region of each unit's nearest cells is half controls by construction, so its core names it.
+    return [
+        each for each in regions if np.bincount(code[each.members if each.is_ball else each.core]).argmax() == cell_type
+    ]
 
 
-def _cases(found: Measurements) -> Iterator[Cases]:
-    samples = found.samples
-    donor = samples.groupby(["dataset", "donor"]).ngroup().to_numpy(float)
-    # Without a donor, each sample stands for one.
-    donor = np.where(pd.isna(samples["donor"]), -1 - np.arange(len(samples)), donor)
-    for label in sorted(set(samples["condition"][~found.control])):
-        yield Cases(label, (samples["condition"] == label).to_numpy(bool) & ~found.control, donor)
-
-
-def _check(labels: list[CaseLabel], limit: float) -> Check:
-    name = CheckName.CASE_TEST
-    if not labels:
-        return Check(name=name, status=Status.SKIPPED, message="Not applicable: the query has no cases.")
-    best = max((label.best for label in labels if label.best), key=strength, default=None)
-    if best is None:
-        return Check(
-            name=name,
-            status=Status.INCONCLUSIVE,
-            message="No cell type has both controls that mix and enough scored case cells.",
-            fix="Submit more cells for each case sample, or coarser cell types.",
-            limit=limit,
-        )
-    figure = f"{best.excess * 100:z.0f} points in {best.group}"
-    if best.retained:
-        status, fix = Status.PASSED, None
-        support = f"{len(best.supporting_samples)} of {best.samples} samples"
-        message = f"{best.label} stands out from the controls by {figure} ({support})."
-    elif all(label.status == "not-retained" for label in labels):
-        status, fix = Status.FAILED, _GENTLER
-        message = (
-            f"The cases stand out from the controls in no cell type (at most {figure}; {limit * 100:g} are needed): "
-            "either the mapping erased their difference, or there was none to keep."
-        )
+def case_check(evidence: Sequence[CaseEvidence], by_label: Mapping[str, Sequence[Contrast]], limits: Limits) -> Check:
+    """With the earlier embedding, no label may be lost. Without it, one must be retained."""
+    if not evidence:
+        return Check(name=CheckName.CASE_TEST, status=Status.SKIPPED, message="Not applicable: the query has no cases.")
+    # A label of one donor decides only where there is nothing better.
+    deciding = [each for each in evidence if each.replicated and (each.regions or each.earlier_regions)] or evidence
+    if evidence[0].mapping.before is None:
+        precedence = [Status.PASSED, Status.INCONCLUSIVE, Status.FAILED]
     else:
-        status = Status.INCONCLUSIVE
-        fix = MORE_NEIGHBORHOODS
-        message = f"It is not settled whether the cases stand out from the controls (at most {figure})."
-    return Check(
-        name=name, status=status, message=message, fix=fix, value=best.excess, interval=best.interval, limit=limit
-    )
+        precedence = [Status.FAILED, Status.INCONCLUSIVE, Status.PASSED]
+    found = min(deciding, key=lambda each: (precedence.index(each.outcome), not each.claimed))
+    by_type = by_label[found.label]
+
+    message, fix = (_without_earlier if found.mapping.before is None else _with_earlier)(found, by_type)
+    check = Check(name=CheckName.CASE_TEST, status=found.outcome, message=message, fix=fix)
+    if found.kept is not None:
+        return check.model_copy(update={"value": found.kept, "limit": limits.kept_share})
+    if found.regions and (found.claimed or found.mapping.before is None):
+        # A ball's figure speaks for more cells than that of each donor's few nearest.
+        clear_balls = [region for region in _beyond(found.regions, found.limit) if region.is_ball]
+        best = max(clear_balls or found.regions, key=lambda region: region.difference.strength(found.limit)).difference
+        figures = {"value": best.separation, "interval": best.interval, "limit": found.limit}
+        return check.model_copy(update=figures)
+    return check
 
 
-def _warnings(labels: list[CaseLabel], *, passed: bool) -> Iterator[Finding]:
-    if passed and (lost := [label.label for label in labels if label.status != "retained"]):
+def _with_earlier(found: CaseEvidence, by_type: Sequence[Contrast]) -> tuple[str, str | None]:
+    name = found.label
+    if found.outcome is Status.FAILED:
+        message = f"The mapping kept only {found.kept:.0%} of the difference between {name} and the controls."
+        return message, GENTLER
+    if not found.earlier_regions and not found.claimed:
+        return _too_little(found)
+    if found.outcome is Status.INCONCLUSIVE:
+        message = (
+            f"The mapping kept {found.kept:.0%} of a difference between {name} and the controls, "
+            "and these donors cannot show how much of that is the disease's rather than their own."
+        )
+        return message, f"Add donors, or map again with a batch that does not separate {name} from the controls."
+    if found.claimed:
+        kept = f"; the mapping kept {found.kept:.0%} of the difference" if found.had_difference else ""
+        return f"{_claim(found.label, by_type)}{kept}.", None
+    if found.kept is not None:
+        message = f"{name} keeps {found.kept:.0%} of its difference from the controls, though no disease is claimed."
+        return message, None
+    return f"{name} had no difference to keep: before the mapping, it differed no more than donors do.", None
+
+
+def _without_earlier(found: CaseEvidence, by_type: Sequence[Contrast]) -> tuple[str, str | None]:
+    if found.claimed:
+        return f"{_claim(found.label, by_type)}.", None
+    if found.outcome is Status.FAILED:
+        message = (
+            f"Nothing tells {found.label} from the controls, though these donors would have shown a plain difference: "
+            "either the mapping erased it, or there was none to keep."
+        )
+        return message, f"{NAME_BEFORE} It clears the mapping if there was no difference to keep. If not: {GENTLER}"
+    if not found.regions or not found.replicated:
+        message, fix = _too_little(found)
+        return message, f"{fix} {NAME_BEFORE}" if found.regions else fix
+    message = f"It is not settled whether {found.label} differs from the controls by more than donors do."
+    return message, f"{NAME_BEFORE} It shows whether the mapping lost anything. More donors would also help."
+
+
+def _claim(label: str, by_type: Sequence[Contrast]) -> str:
+    where = [contrast.group for contrast in by_type if contrast.retained]
+    return f"{label} differs from the controls by more than donors do" + (f" in {listed(where, 4)}" if where else "")
+
+
+def _too_little(found: CaseEvidence) -> tuple[str, str]:
+    if found.case_donors == 1:
+        message = f"{found.label} has one donor, whose difference from the controls may be that donor's own."
+        return message, f"Add a second donor with {found.label}."
+    message = f"Too few cells of {found.label} lie near those of the controls to compare the two."
+    return message, f"Submit more cells of the same cell types for each {found.label} and control donor."
+
+
+def case_findings(
+    labels: Sequence[CaseLabel], found: Sequence[Contrast], check: Check, limits: Limits
+) -> Iterator[Finding]:
+    if check.status is not Status.PASSED:
+        return
+    if unshown := [label.label for label in labels if label.status != "retained"]:
         yield codes.NOT_RETAINED(
-            f"No difference from the controls was shown for {listed(lost)}. It may be erased, or there may be none.",
-            "Do not read the lack of a difference there as a finding.",
+            f"No difference beyond the donors' own was shown for {listed(unshown)}.",
+            "Do not read what differs there as the disease, nor the lack of a difference as a finding.",
         )
     if single := [label.label for label in labels if not label.replicated]:
         yield codes.UNREPLICATED(
-            f"Unreplicated: {listed(single)} has one sample or one donor, so its difference may be that donor's own.",
+            f"Unreplicated: {listed(single)} has one donor, so its difference may be that donor's own.",
             "Add case samples from other donors.",
+        )
+    for label in labels:
+        own = [each for each in found if each.label == label.label]
+        if len(own) > 3 and all(each.retained for each in own):
+            yield codes.EVERYWHERE(
+                f"{label.label} differs from the controls in all {len(own)} cell types that could be tested.",
+                "Check that cases and controls were handled alike: their own batch effect would look the same.",
+            )
+    if weakened := sorted({each.group for each in found if each.lost(limits.kept_share)}):
+        yield codes.DIFFERENCE_WEAKENED(
+            f"The mapping removed much of the cases' difference in {listed(weakened)}, though it kept most elsewhere.",
+            "Study these cell types in the query's own embedding, or map again with weaker batch correction.",
         )

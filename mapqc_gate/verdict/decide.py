@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckKind, CheckName, Status, Verdict
-from mapqc_gate.models.findings import Finding, Severity
+from mapqc_gate.models.findings import Finding, Severity, listed
 from mapqc_gate.models.policy import Policy, Waiver
-from mapqc_gate.verdict.measurements import listed
 
 
 class Decision(NamedTuple):
@@ -33,13 +32,9 @@ def input_checks(findings: Sequence[Finding]) -> Iterator[Check]:
             yield Check(name=name, status=Status.PASSED, message=name.passed_message)
 
 
-def unscored_checks(policy: Policy) -> Iterator[Check]:
-    for name in CheckName.in_result(policy.second_opinions):
-        if not name.on_input:
-            yield Check(name=name, status=Status.SKIPPED, message="Not run, since the input is invalid.")
-
-
-def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None]) -> Decision:
+def decide(
+    checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None], *, has_earlier: bool
+) -> Decision:
     """`name` and `checksums` are the submission's, which waivers are matched against."""
     reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in checksums}
     final = {check.name: check for check in sorted(checks, key=lambda check: list(CheckName).index(check.name))}
@@ -53,7 +48,7 @@ def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequen
 
     verdict, summary = Verdict.PASS, ""
     if unmet := [check for check in final.values() if check.status in (Status.FAILED, Status.INCONCLUSIVE)]:
-        deciding = min(unmet, key=_precedence)
+        deciding = min(unmet, key=lambda check: _precedence(check, has_earlier))
         verdict = deciding.name.consequence if deciding.status is Status.FAILED else Verdict.INCONCLUSIVE
         summary = deciding.message.removesuffix(".")
     case = final[CheckName.CASE_TEST]
@@ -70,14 +65,6 @@ def decide(checks: Sequence[Check], policy: Policy, name: str, checksums: Sequen
     return Decision(tuple(final.values()), verdict, summary + ".")
 
 
-def rejected_for_good(decision: Decision) -> bool:
-    """Whether more neighborhoods could change neither the rejection nor its kind."""
-    mixing_open = any(_tests_mixing(check.name) and check.status is Status.INCONCLUSIVE for check in decision.checks)
-    return decision.verdict is Verdict.UNDER_INTEGRATED or (
-        decision.verdict is Verdict.OVER_INTEGRATED and not mixing_open
-    )
-
-
 def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
     """What only all the checks together can show."""
     status = {check.name: check.status for check in decision.checks}
@@ -85,8 +72,8 @@ def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
         return
     if decision.verdict is Verdict.PASS and not _biology_tested(status):
         yield codes.UNTESTED(
-            "Lost biology was not tested: with no cases and no cell types of its own, a query of noise would pass too.",
-            "Name a column of cell types that were given before the mapping, with --cell-type.",
+            "Lost biology was not tested, which the policy accepts: a query of noise would pass too.",
+            "Name the query's own embedding from before the mapping, with --embedding-before.",
         )
     for waiver in _waivers(policy, name):
         if status.get(waiver.check) is not Status.WAIVED:
@@ -96,14 +83,16 @@ def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
             )
 
 
-def _precedence(check: Check) -> int:
+def _precedence(check: Check, has_earlier: bool) -> int:
     """Of the checks that did not pass, the one with the lowest number gives the verdict."""
-    consequence = check.name.consequence
+    name = check.name
     if check.status is Status.INCONCLUSIVE:
-        return 3 if check.name is CheckName.COVERAGE or _tests_mixing(check.name) else 5
-    if check.name is CheckName.CASE_TEST:
-        return 4  # it means little until the controls are known to mix
-    return {Verdict.INVALID: 0, Verdict.UNDER_INTEGRATED: 1, Verdict.OVER_INTEGRATED: 2}.get(consequence, 6)
+        return 5 if name.consequence is Verdict.OVER_INTEGRATED else 3
+    if name.on_input or name is CheckName.SPREAD:
+        return 0  # a collapsed query fails the control test too, but more correction would make it worse
+    if name is CheckName.PLACEMENT or (name is CheckName.CASE_TEST and not has_earlier):
+        return 4  # these mean little until the controls are known to mix
+    return 1 if _tests_mixing(name) else 2
 
 
 def _tests_mixing(name: CheckName) -> bool:
@@ -115,7 +104,8 @@ def _waivers(policy: Policy, name: str) -> list[Waiver]:
 
 
 def _biology_tested(status: dict[CheckName, Status]) -> bool:
-    return any(name.consequence is Verdict.OVER_INTEGRATED and status[name] is not Status.SKIPPED for name in status)
+    shown = (CheckName.CASE_TEST, CheckName.STRUCTURE, CheckName.KNN_CORRELATION, CheckName.CLUSTER_PRESERVATION)
+    return any(status.get(name, Status.SKIPPED) is not Status.SKIPPED for name in shown)
 
 
 def _passed(checks: dict[CheckName, Check]) -> str:

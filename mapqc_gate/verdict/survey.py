@@ -1,113 +1,192 @@
-"""Neighborhoods drawn round by round, each with the chance that it had."""
+"""Draws and scores neighborhoods, and gives each query cell the state that its nearest ones agree on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import TypeAlias
 
 import numpy as np
+from scipy.special import stdtrit
 
-from mapqc_gate.engine import centers
-from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.engine.cell_scores import CellScores, z_table
-from mapqc_gate.engine.neighborhoods import Neighborhood, NeighborhoodStatus, Sizing
-from mapqc_gate.engine.scorer import Scorer
-from mapqc_gate.verdict.fitting import LARGEST_K
-from mapqc_gate.verdict.surroundings import Surroundings
+from mapqc_gate.engine import centers, kmeans
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, ratio
+from mapqc_gate.engine.neighborhoods import Neighborhood, SampleDistances
+from mapqc_gate.engine.search import Index
+from mapqc_gate.engine.zscores import standardize
+from mapqc_gate.mapping import MappedQuery
+from mapqc_gate.models.policy import Scoring
+from mapqc_gate.scoring import make_scorer, make_sizing, order_of
+from mapqc_gate.verdict import constants
+from mapqc_gate.verdict.landmarks import Landmarks
 
-_WIDER = 20
+Progress: TypeAlias = Callable[[int, int], None]
+"""Hears how many neighborhoods are done, and how many are planned so far."""
+
+_LEFT_OUT_AT_ONCE = 12  # reference donors in one neighborhood, which bounds the work
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
+class States:
+    """What the neighborhoods say of each of some cells."""
+
+    share: Floats
+    """The share of its nearest neighborhoods in which its sample is distant; 1 if stranded, and NaN if none can say."""
+    stranded: Bools
+    crowded: Bools
+    """Its nearest neighborhood held too few reference cells to be scored, though the cell lies among them."""
+    neighborhood: Ints
+    """The nearest."""
+
+    @property
+    def judged(self) -> Bools:
+        return ~np.isnan(self.share)
+
+    @property
+    def distant(self) -> Bools:
+        """Stranded cells included."""
+        return self.share > 0.5
+
+
 class Survey:
-    scorer: Scorer
-    sizings: Sequence[Sizing]
-    """For each query sample, the sizes of neighborhoods centered on its cells."""
-    group: Ints
-    surroundings: Surroundings
-    order: Ints
-    """The query cells, in the order that centers are spread along."""
-    unthinned: int
-    """For the published score, the first round is measured on all cells of neighborhoods up to this size."""
-    rng: np.random.Generator
+    """The neighborhoods of one mapping. Cell type labels play no part, so they cannot change a verdict."""
 
-    def __post_init__(self) -> None:
-        design = self.scorer.codes
-        self.sample: Ints = (design.sample[design.reference_cells :] - design.reference_samples).astype(np.intp)
-        self.k_min: Ints = np.array([sizing.k_min for sizing in self.sizings])
+    def __init__(self, mapping: MappedQuery, scoring: Scoring, threads: int | None) -> None:
+        self.mapping, self.scoring, self._threads = mapping, scoring, threads
+        self.scorer = make_scorer(mapping, scoring, threads, keep_distances=True)
+        self.landmarks = Landmarks(mapping, threads)
+        self.k_min = _starting_sizes(mapping, scoring)
+        """For each query sample, the size at which neighborhoods around its cells start."""
         self.neighborhoods: list[Neighborhood] = []
-        """Each holds only the cells that it speaks for."""
-        self.dropped: dict[int, Neighborhood] = {}
-        """By center, those that lack reference samples. z is infinite if they lie off the reference, and else 0."""
-        self.second_looks: dict[int, Neighborhood] = {}
-        """By center, for neighborhoods that strand cells: those cells, with the z-scores of a much wider one.
+        self.dataset_gaps: list[tuple[float, float]] = []
+        """By neighborhood: how far reference donors lie apart between datasets and within them, in cell distances."""
 
-        Cells that the query merely crowds away from the reference are close there. If it fails too, z is infinite.
-        """
-        self.published = CellScores(design)
-        self.chance: Floats = np.zeros(len(self.sample))
-        """Each cell's chance, over all rounds, of having become a center."""
-        self.drawn: Bools = np.zeros(len(self.sample), bool)
-        self._local = CellScores(design)
+        reference, query = mapping.reference, mapping.query
+        self._donor = np.concatenate([reference.donor, reference.donor.max() + 1 + query.donor])
+        self._calls: list[Floats] = []
+        self._order, self._weights = _center_weights(mapping)
+        self._rng = np.random.default_rng(scoring.seed)
 
-    def add(self, count: int, weights: Floats, tick: Callable[[], None]) -> None:
-        """Draw `count` more centers by these weights, favoring cells that few neighborhoods hold so far."""
-        weights = weights * (1 + 3 / (1 + self._local.neighborhoods))
-        new, rate = centers.draw(np.where(self.drawn, 0, weights), count, self.order, self.rng)
-        # A cell drawn earlier is given the chance of one like it that was still free.
-        self.chance = 1 - (1 - self.chance) * (1 - np.minimum(1, rate * weights))
-        self.drawn[new] = True
+    def k_max(self, k_min: int) -> int:
+        return self.scoring.k_max or max(k_min, min(10 * k_min, constants.LARGEST_K))
 
-        found = self._score(new, lambda sizing: sizing, tick)
-        self._publish(found)
-        found = [self._spoken_for(each) for each in found]
-        self.neighborhoods += found
-        self._local.add(found)
-        dropped = [each for each in found if each.status.lacks_reference]
-        outside = self.surroundings.outside(np.array([each.center for each in dropped], np.intp))
-        for each, is_outside in zip(dropped, outside, strict=True):
-            self.dropped[each.center] = self._alike(each, np.inf if is_outside else 0)
-        unjudged = (self._local.neighborhoods == 0) & ~self.surroundings.remote
-        self._look_again([each for each in dropped if unjudged[each.center]])
+    def extend(self, total: int, progress: Progress | None) -> None:
+        """Draw and score neighborhoods until there are `total`."""
+        drawn = centers.draw(self._weights, total - len(self.neighborhoods), self._order, self._rng)
+        self._weights[drawn] = 0
+        done = iter(range(len(self.neighborhoods) + 1, total + 1))
 
-    def z(self, neighborhoods: Sequence[Neighborhood]) -> Floats:
-        """Neighborhood x query sample."""
-        return z_table(neighborhoods, self.scorer.codes)[:, self.scorer.codes.reference_samples :]
+        def tick() -> None:
+            if progress:
+                progress(next(done), total)
 
-    def _publish(self, found: list[Neighborhood]) -> None:
-        if self.neighborhoods:  # later rounds only fill the gaps that the first left
-            self.published.add(found, only_unscored=True)
-            return
-        again = np.array([each.center for each in found if 0 < each.k <= self.unthinned], np.intp)
-        whole = partial(replace, thin_reference_above=self.unthinned, thin_query_above=self.unthinned)
-        self.published.add([*self._score(again, whole), *(each for each in found if not 0 < each.k <= self.unthinned)])
+        starting_size = self.k_min[self.mapping.query.sample[drawn]]
+        for k_min in np.unique(starting_size).tolist():
+            thin_above = max(10 * constants.PAPER_K_MIN, self.scoring.k_max or 0)
+            sizing = make_sizing(self.scoring, k_min, self.k_max(k_min), thin_above)
+            for neighborhood in self.scorer.score(drawn[starting_size == k_min], sizing, tick):
+                self._add(neighborhood)
 
-    def _spoken_for(self, neighborhood: Neighborhood) -> Neighborhood:
-        """Its edge would blur other groups' scores, and the size that a small sample needs, a much larger sample's."""
-        cells, center = neighborhood.cells, neighborhood.center
-        cells = cells[self.group.take(cells) == self.group[center]]
-        return replace(neighborhood, cells=cells[2 * self.k_min[self.sample[cells]] >= self.k_min[self.sample[center]]])
+    def query_states(self) -> States:
+        query = self.mapping.query
+        sample = query.sample + self.scorer.codes.reference_samples
+        return self._states(query.embedding, sample, self.landmarks.query_spacing_ratio)
 
-    def _look_again(self, dropped: list[Neighborhood]) -> None:
-        def widen(sizing: Sizing) -> Sizing:
-            return replace(sizing, k_max=max(sizing.k_max + 1, min(sizing.k_max * _WIDER, LARGEST_K)))
+    def reference_states(self) -> States:
+        """Of the landmarks, each judged with its own donor left out of the reference."""
+        reference, rows = self.mapping.reference, self.landmarks.rows
+        return self._states(reference.embedding[rows], reference.sample[rows], np.ones(len(rows)))
 
-        wide = self._score(np.array([each.center for each in dropped], np.intp), widen)
-        for narrow, found in zip(dropped, wide, strict=True):
-            kept = found.status is NeighborhoodStatus.PASS
-            self.second_looks[narrow.center] = (
-                replace(found, cells=narrow.cells) if kept else self._alike(narrow, np.inf)
-            )
+    def _states(self, cells: Floats, sample: Ints, spacing_ratio: Floats) -> States:
+        center_cells = self.mapping.query.embedding[[each.center for each in self.neighborhoods]]
+        nearest, _ = Index(center_cells, self._threads).nearest(cells, constants.VOTES)
+        calls = np.array(self._calls)[nearest, sample[:, None]]
+        share = ratio(np.nansum(calls, axis=1), (~np.isnan(calls)).sum(axis=1))
 
-    def _alike(self, dropped: Neighborhood, z: float) -> Neighborhood:
-        everyone = self.scorer.codes.reference_samples + np.arange(len(self.sizings))
-        return replace(dropped, samples=everyone, z=np.full(len(everyone), z))
+        home = nearest[:, 0]
+        lacks_reference = np.array([each.status.lacks_reference for each in self.neighborhoods])[home]
+        # The worst mappings have no scores, and the score misses cells that are flung in different directions.
+        mostly_off_the_edge = 2 * np.bincount(home, spacing_ratio > constants.OFF_THE_EDGE) > np.bincount(home)
+        stranded = (lacks_reference & mostly_off_the_edge[home]) | (spacing_ratio > constants.REMOTE)
+        share[stranded] = 1
+        return States(share, stranded, lacks_reference & np.isnan(share), home)
 
-    def _score(
-        self, cells: Ints, adjust: Callable[[Sizing], Sizing], tick: Callable[[], None] = lambda: None
-    ) -> list[Neighborhood]:
-        found = {
-            each.center: each
-            for sizing in dict.fromkeys(self.sizings)
-            for each in self.scorer.score(cells[self.k_min[self.sample[cells]] == sizing.k_min], adjust(sizing), tick)
-        }
-        return [found[cell] for cell in cells.tolist()]
+    def _add(self, neighborhood: Neighborhood) -> None:
+        calls = np.full(len(self._donor), np.nan, np.float16)
+        if (distances := neighborhood.distances) is not None:
+            donor, dataset = self._donor[neighborhood.samples], self.scorer.codes.dataset[neighborhood.samples]
+            calls[neighborhood.samples] = distant_samples(distances, donor, dataset, self.scoring)
+            if self.scoring.exclude_same_dataset and (gaps := _dataset_gaps(distances, donor, dataset)):
+                self.dataset_gaps.append(gaps)
+        self.neighborhoods.append(replace(neighborhood, distances=None))
+        self._calls.append(calls)
+
+
+def distant_samples(distances: SampleDistances, donor: Ints, dataset: Ints, scoring: Scoring) -> Floats:
+    """For each sample of a neighborhood, 1 if it is distant, 0 if it is close, and NaN if that cannot be told.
+
+    This is the paper's test, with the cut-off widened to a prediction interval for the baseline's number of donors.
+    A reference sample is tested in a trial that leaves its donor out.
+    """
+    references = len(distances.between)
+    is_reference = np.arange(len(donor)) < references
+    reference_donors = np.unique(donor[:references])
+    # The last axis has the trials. The first leaves nobody out.
+    left_out = donor[:, None] == np.append(-1, reference_donors[evenly(len(reference_donors), _LEFT_OUT_AT_ONCE)])
+    unrelated = (dataset[:references, None] != dataset) & (donor[:references, None] != donor)
+    partners = unrelated[:, :, None] & ~left_out[:references, None]
+    excess, spread, in_baseline = standardize(
+        distances.between[:, :, None], partners, is_reference[:, None] & ~left_out, scoring.outlier_fence
+    )
+
+    donors = ((reference_donors[:, None] == donor[:references]) @ in_baseline).sum(axis=0)
+    enough = donors >= min(constants.BASELINE_DONORS, scoring.min_reference_samples)
+    donors = np.where(enough, donors, np.nan)
+    cutoff = stdtrit(donors - 1, constants.CLOSE_QUANTILE) * np.sqrt(1 + 1 / donors) * spread
+    # An energy distance from n cells is uncertain by about this much, however alike the reference's donors are.
+    noise = distances.within / (2 * distances.cells)
+    margin = excess - np.hypot(cutoff, noise[:, None])
+
+    own_margin = margin[np.arange(len(donor)), left_out.argmax(axis=1)]
+    tested = ~np.isnan(own_margin) & (~is_reference | left_out.any(axis=1))
+    return np.where(tested, own_margin > 0, np.nan)
+
+
+def _dataset_gaps(distances: SampleDistances, donor: Ints, dataset: Ints) -> tuple[float, float] | None:
+    own = slice(len(distances.between))
+    same_dataset = dataset[own, None] == dataset[own]
+    within = same_dataset & (donor[own, None] != donor[own])
+    cell_distance = distances.within[own].mean()
+    if not within.any() or same_dataset.all() or cell_distance == 0:
+        return None
+    gaps = distances.between[:, own] / cell_distance
+    return float(gaps[~same_dataset].mean()), float(gaps[within].mean())
+
+
+def _starting_sizes(mapping: MappedQuery, scoring: Scoring) -> Ints:
+    """A size at which each query sample can expect twice `min_cells`, and the third largest reference sample half."""
+    query, reference = np.bincount(mapping.query.sample), np.sort(np.bincount(mapping.reference.sample))
+    if scoring.k_min:
+        return np.full(len(query), scoring.k_min)
+    cells, smallest = len(mapping.reference) + len(mapping.query), constants.PAPER_K_MIN
+    wanted = cells * scoring.min_cells * np.maximum(2 / query, 0.5 / reference[-constants.BASELINE_DONORS :][0])
+    # A few distinct sizes, so that centers can be searched together.
+    stepped = smallest * np.sqrt(2) ** np.round(2 * np.log2(np.maximum(wanted / smallest, 1)))
+    # Past a tenth of all cells a neighborhood is no longer local.
+    largest = min(max(cells // 10, smallest), scoring.k_max or constants.LARGEST_K // 2)
+    return np.asarray(np.minimum(stepped.round(-1), largest), np.int64)
+
+
+def _center_weights(mapping: MappedQuery) -> tuple[Ints, Floats]:
+    """The query cells patch by patch, and weights that give each patch a like number of centers.
+
+    Within a patch, small samples are favored, since only their own neighborhoods may be large enough to hold them.
+    """
+    query, order = mapping.query, order_of(mapping.query)
+    means = kmeans.fit(query.embedding[order[evenly(len(order), constants.LANDMARKS)]], constants.PATCHES, steps=3)
+    patch = np.empty(len(order), np.intp)
+    patch[order] = kmeans.assign(query.embedding[order], means)
+
+    weights = 1 / np.sqrt(np.bincount(query.sample))[query.sample]
+    total = np.bincount(patch[order], weights[order])
+    # A patch of a few outliers needs no full share.
+    weights /= np.maximum(total, total.sum() / constants.FIRST_ROUND)[patch]
+    return centers.by_group(order, patch), weights

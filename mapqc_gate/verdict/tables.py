@@ -6,22 +6,21 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine.arrays import Floats, evenly
+from mapqc_gate.engine.cell_scores import CellScores, z_table
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.scoring import cell_table, neighborhood_table, order_of
 from mapqc_gate.tables import Tables
-from mapqc_gate.verdict.measuring import Measuring
+from mapqc_gate.verdict.cell_types import CellTypes
+from mapqc_gate.verdict.survey import States, Survey
 
 _POINTS_A_SIDE = 10_000
 
 
-def tables(measuring: Measuring) -> Tables:
-    mapping, survey = measuring.mapping, measuring.survey
-    cells = _cells(measuring)
-    neighborhoods = neighborhood_table(survey.neighborhoods, survey.scorer.codes, mapping.names)
-    neighborhoods.insert(
-        1, "cell_type", pd.Series(measuring.grouping.group[[each.center for each in survey.neighborhoods]])
-    )
-    z = survey.z(survey.neighborhoods)
+def tables(survey: Survey, cells: pd.DataFrame) -> Tables:
+    mapping, codes = survey.mapping, survey.scorer.codes
+    neighborhoods = neighborhood_table(survey.neighborhoods, codes, mapping.names)
+    neighborhoods.insert(1, "cell_type", cells["cell_type"].array[[each.center for each in survey.neighborhoods]])
+    z = z_table(survey.neighborhoods, codes)[:, codes.reference_samples :]
     row, sample = np.nonzero(~np.isnan(z))
     names = pd.Categorical(mapping.query.samples["name"])
     z_scores = pd.DataFrame({"neighborhood": row, "sample": names[sample], "z": z[row, sample]})
@@ -32,21 +31,22 @@ def projection(mapping: MappedQuery) -> Literal["UMAP", "PCA"]:
     return "PCA" if mapping.reference.umap is None or mapping.query.umap is None else "UMAP"
 
 
-def _cells(measuring: Measuring) -> pd.DataFrame:
-    query, tally = measuring.mapping.query, measuring.tally
-    cells = cell_table(measuring.survey.published, measuring.mapping.names)
-    crowded = (cells["reason"] == "stranded").to_numpy() & tally.crowded_cells
-    cells["reason"] = cells["reason"].cat.add_categories("crowded").mask(crowded, "crowded")
-    state = np.select([tally.stranded_cells, tally.share > 0.5, tally.share <= 0.5], [2, 0, 1], 3)
-    cells["distant_share"] = tally.share
-    cells["state"] = pd.Categorical.from_codes(state, pd.Index(["distant", "close", "stranded", "unscored"]))
+def cells(survey: Survey, states: States, types: CellTypes) -> pd.DataFrame:
+    query, scores = survey.mapping.query, CellScores(survey.scorer.codes)
+    scores.add(survey.neighborhoods)
+    table = cell_table(scores, survey.mapping.names)
+    crowded = (table["reason"] == "stranded").to_numpy() & ~states.stranded
+    table["reason"] = table["reason"].cat.add_categories("crowded").mask(crowded, "crowded")
+    table["distant_share"] = states.share
+    state = np.select([states.stranded, states.distant, states.judged], [2, 0, 1], default=3)
+    table["state"] = pd.Categorical.from_codes(state, pd.Index(["distant", "close", "stranded", "unscored"]))
     for column, source in (("sample", "name"), ("dataset", "dataset"), ("condition", "condition")):
-        cells[column] = pd.Categorical(query.samples[source])[query.sample]
-    cells["control"] = measuring.control[query.sample]
-    cells["cell_type"] = measuring.grouping.group
-    if measuring.grouping.uncertainty is not None:
-        cells["label_uncertainty"] = measuring.grouping.uncertainty
-    return cells
+        table[column] = pd.Categorical(query.samples[source])[query.sample]
+    table["control"] = query.control[query.sample]
+    table["cell_type"] = types.labels
+    if types.uncertainty is not None:
+        table["label_uncertainty"] = types.uncertainty
+    return table
 
 
 def _map(mapping: MappedQuery, cells: pd.DataFrame) -> pd.DataFrame:

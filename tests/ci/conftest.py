@@ -27,7 +27,7 @@ def example(tmp_path_factory):
 def queries(example, small_scenario, tmp_path_factory):
     """A query file for each verdict, against the example's reference."""
     folder = tmp_path_factory.mktemp("queries")
-    mapping = replace(small_scenario, case_effect=0, before=True).build()  # so it has the example's reference
+    mapping = replace(small_scenario, case_effect=0, case_effect_before=6, before=True).build()
     query = mapping[mapping.obs["role"] == "query"]
     query.copy().write_h5ad(folder / "over-integrated")
     query[::60].copy().write_h5ad(folder / "inconclusive")

@@ -148,10 +148,10 @@ def test_opinions_are_measured_once_and_only_when_asked_for(unlabelled, monkeypa
     assert calls == [["kbet"], list(opinions.OPINIONS)]
 
 
-def test_the_command_writes_a_folder_that_gives_itself_again(good_mapping, counted, tmp_path, monkeypatch, capsys):
+def test_the_command_writes_a_folder_that_gives_itself_again(good_mapping, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     good_mapping.write_h5ad("mapped.h5ad")
-    named = counted.copy()
+    named = with_counts(good_mapping, other_genes=100)  # without soup, which the mapping would have erased
     named.var_names = named.var_names.str.replace("DISEASE0", "<script>[red]x")
     named.write_h5ad("my counts.h5ad")
     assert cli.main(["explain", "mapped.h5ad", *FLAGS, "--expression", "my counts.h5ad", "--out", "out"]) == 0

@@ -25,6 +25,6 @@ def test_a_schema_accepts_a_real_file_and_no_unknown_key(demo_folder, name):
     read = json.loads if name == "result" else yaml.safe_load
     document = read((demo_folder / WRITTEN_BY_THE_DEMO[name]).read_text())
     jsonschema.validate(document, schema)
-    for change in ({"threshold": 1}, {"version": 2}):
+    for change in ({"threshold": 1}, {"version": 99}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(document | change, schema)

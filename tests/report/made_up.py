@@ -10,10 +10,12 @@ from mapqc_gate.models.result import (
     CaseLabel,
     CaseTest,
     Contrast,
+    ControlDonor,
     ControlTest,
     Dataset,
     Group,
     Input,
+    Kept,
     Provenance,
     Record,
     Sample,
@@ -38,8 +40,9 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=0.
         Contrast(
             label=case,
             group=kind,
-            bar=2,
-            case_share=0.1 + 0.6 / place,
+            case_donors=samples // 2,
+            control_donors=samples // 2,
+            kept=0.9 if place == 1 else None,
             excess=0.6 / place,
             interval=(0.5 / place, 0.7 / place),
             samples=samples // 2,
@@ -52,12 +55,15 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=0.
     best = CaseLabel(label=case, status="retained", samples=3, donors=3, replicated=True, best=contrasts[0])
     side = {"cells": cells, "dimensions": 10, "samples": samples, "datasets": 2, "content_sha256": "ab" * 32}
     side |= {"file": f"{label}data.h5ad", "embedding": f"{label}X_emb", "control": [f"{label}healthy"]}
+    donors = {"donors": [ControlDonor(name=each, distant_share=share) for each in names[::2]]}
+    donors |= {"reference_share": 0.03, "reference_donors": [0.01, 0.03, 0.2]}
     record = Record(
         name=label + name,
         title=label or None,
         verdict=verdict,
         summary=f"A summary that names {kinds[0]}.",
-        control=ControlTest(distant_share=share, interval=(share - 0.01, share + 0.01), limit=0.15),
+        control=ControlTest(distant_share=share, interval=(share - 0.01, share + 0.01), limit=0.15, **donors),
+        kept=Kept(difference=0.9, limit=0.75, structure=0.97),
         case=CaseTest(limit=0.2, labels=[best]),
         groups=[
             Group(

@@ -43,7 +43,10 @@ def test_page_one_stands_alone_and_the_methods_follow(read, tmp_path):
     expected = ["under-integrated", "31.2%", "below 15%", "Map =$<b>type 0 again.", "<script>alert(1)</script>", "$x$"]
     expected += ["ab" * 32, "Signature", "--seed", *(check.name.label.split()[0] for check in result.checks)]
     assert [words for words in expected if words not in first] == []
-    assert "was 31.2% (99% interval 30.2% to 32.2%; limit 15%)" in " ".join(rest)
+    assert (
+        "31.2% of cells were distant or had no reference near them (90% interval over donors 30.2% to 32.2%;"
+        in " ".join(rest)
+    )
     assert "doi:10.1101/2025.05.23.655749" in " ".join(rest)
 
 
@@ -52,13 +55,13 @@ def test_a_crowded_page_one_keeps_every_check_and_the_sign_off(read, tmp_path):
     figures = {"message": long + "message", "value": 0.5, "interval": (0.4, 0.6), "limit": 0.7}
     checks = [
         Check(name=name, status="waived", waiver=long + "reason", **figures)
-        if place >= 9
+        if place >= len(CheckName) - 5
         else Check(name=name, status="failed", fix=f"{place} {long}", **figures)
         for place, name in enumerate(CheckName)
     ]
     made_up.result("invalid").model_copy(update={"checks": tuple(checks), "summary": long}).save(tmp_path, pdf=True)
     first, *rest = read(tmp_path / "report.pdf")
-    assert (first.count("above 70%"), first.count("Waived:"), first.count("Signature")) == (14, 5, 1)
+    assert (first.count("above 70%"), first.count("Waived:"), first.count("Signature")) == (len(CheckName), 5, 1)
     assert " ".join(rest).count("reason") == 5
 
 

@@ -127,7 +127,7 @@ def test_a_save_that_dies_leaves_no_verdict(saved, monkeypatch):
     [
         ("result.json", None, "holds no result.json"),
         ("result.json", lambda data: data[:200], "result.json is damaged"),
-        ("result.json", lambda data: json.dumps(json.loads(data) | {"version": 2}).encode(), "newer.*version"),
+        ("result.json", lambda data: json.dumps(json.loads(data) | {"version": 99}).encode(), "newer.*version"),
         ("map.csv.gz", None, "map.csv.gz is missing"),
         ("cells.csv.gz", lambda data: data[: len(data) // 2], "cells.csv.gz is damaged"),
         ("cells.csv.gz", lambda data: gzip.compress(b"a,b\n1,2\n"), "lacks the columns"),

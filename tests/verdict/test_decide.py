@@ -10,12 +10,12 @@ from mapqc_gate.models.policy import Policy
 from mapqc_gate.verdict.decide import decide, remarks
 
 
-def decision(policy=None, name="lab-a", **statuses):
+def decision(policy=None, name="lab-a", has_earlier=False, **statuses):
     checks = [
         Check(name=check, status=statuses.get(check.name.lower(), "passed"), message="Found.", value=0.05)
         for check in CheckName
     ]
-    return decide(checks, Policy(version=1, **policy or {}), name, ["a" * 64])
+    return decide(checks, Policy(version=1, **policy or {}), name, ["a" * 64], has_earlier=has_earlier)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,10 @@ def decision(policy=None, name="lab-a", **statuses):
         ({"knn_correlation": "failed"}, "over-integrated"),
         ({"structure": "failed", "control_test": "inconclusive"}, "over-integrated"),
         ({"case_test": "failed", "control_test": "inconclusive"}, "inconclusive"),
+        ({"case_test": "failed", "control_test": "inconclusive", "has_earlier": True}, "over-integrated"),
+        ({"placement": "failed", "control_test": "inconclusive"}, "inconclusive"),
+        ({"spread": "failed", "control_test": "failed"}, "over-integrated"),
+        ({"baseline": "inconclusive", "control_test": "failed"}, "under-integrated"),
         ({"case_test": "failed", "coverage": "inconclusive"}, "inconclusive"),
     ],
 )

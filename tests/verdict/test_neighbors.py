@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,8 @@ from scipy.spatial.distance import cdist
 
 from mapqc_gate.engine import centers
 from mapqc_gate.engine.search import Index
-from mapqc_gate.verdict import labels
+from mapqc_gate.mapping import Cells
+from mapqc_gate.verdict import cell_types
 
 
 @given(
@@ -38,13 +40,12 @@ def test_the_search_copes_with_thousands_of_copies():
     assert not distances.any()
 
 
-def test_centers_are_drawn_with_the_chances_that_are_reported():
+def test_centers_are_drawn_in_proportion_to_their_weights():
     weights, rng, drawn = np.array([50, 5, 3, 1, 1, 0.0]), np.random.default_rng(0), Counter()
     for _ in range(2000):
-        cells, rate = centers.draw(weights, 2, np.arange(6), rng)
+        cells = centers.draw(weights, 2, np.arange(6), rng)
         assert len(set(cells)) == 2
         drawn.update(cells)
-    assert np.minimum(1, rate * weights) == pytest.approx([1, 0.5, 0.3, 0.1, 0.1, 0])
     assert [drawn[cell] / 2000 for cell in range(6)] == pytest.approx([1, 0.5, 0.3, 0.1, 0.1, 0], abs=0.04)
 
 
@@ -55,10 +56,10 @@ def test_label_transfer_is_a_vote_weighted_by_inverse_distance():
         np.float32(rng.normal(size=(50, 4))),
         rng.integers(0, 5, 400),
     )
-    winners, uncertainty = labels.transfer(reference, known, query, None)
+    winners, uncertainty = cell_types.transfer(reference, known, query, None)
     for cell, distances in enumerate(cdist(query, reference)):
         votes = Counter()
-        for neighbor in np.argsort(distances)[: labels.TRANSFER_NEIGHBORS]:
+        for neighbor in np.argsort(distances)[:30]:
             votes[known[neighbor]] += 1 / distances[neighbor]
         label, weight = votes.most_common(1)[0]
         assert (winners[cell], uncertainty[cell]) == (label, pytest.approx(1 - weight / votes.total(), abs=1e-5))
@@ -67,6 +68,11 @@ def test_label_transfer_is_a_vote_weighted_by_inverse_distance():
 def test_agreement_is_zero_by_chance_and_one_for_separate_types():
     rng = np.random.default_rng(0)
     types, noise = rng.choice(4, 3000, p=[0.7, 0.1, 0.1, 0.1]), rng.normal(size=(3000, 5))
-    assert labels.agreement(noise, types, None) == pytest.approx(0, abs=0.04)
-    assert labels.agreement(noise + 20 * types[:, None], types, None) == 1
-    assert labels.agreement(noise, np.zeros(3000, int), None) is None
+
+    def agreement(embedding, labels):
+        cells = Cells(np.float32(embedding), np.zeros(3000, np.int32), pd.DataFrame(), pd.Categorical(labels))
+        return cell_types.label_agreement(cells, None)
+
+    assert agreement(noise, types) == pytest.approx(0, abs=0.04)
+    assert agreement(noise + 20 * types[:, None], types) == 1
+    assert agreement(noise, np.zeros(3000, int)) is None

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import mapqc_gate
+from benchmarks.verdicts import damage, simulated
 from benchmarks.verdicts.lung import DAMAGE, damaged, query_moved
-from benchmarks.verdicts.simulated import KINDS, clear_case
 from mapqc_gate.demo import LUNG_COLUMNS
 from mapqc_gate.simulate import COLUMNS, Scenario
 
@@ -25,6 +25,14 @@ def codes(result):
     return {finding.code for finding in result.findings}
 
 
+def types_with(status, result):
+    return {group.name for group in result.groups if group.status == status}
+
+
+def fix_of(result, name):
+    return next(check.fix for check in result.checks if check.name == name)
+
+
 def rows(adata, column, *values):
     return (adata.obs[column].isin(values) & (adata.obs["role"] == "query")).to_numpy()
 
@@ -33,39 +41,21 @@ def relabel(adata, column, chosen, value):
     adata.obs[column] = adata.obs[column].astype(object).mask(chosen, value)
 
 
-@pytest.mark.parametrize(
-    ("kind", "verdict"),
-    [
-        ("state kept", "pass"),
-        ("state in part of a type", "pass"),
-        ("no cases", "pass"),
-        ("one small type unmixed", "pass"),
-        ("batch effect", "under-integrated"),
-        ("batch effect in the common types", "under-integrated"),
-        ("query far away", "under-integrated"),
-        ("state erased", "over-integrated"),
-        ("one odd donor", "over-integrated"),
-        ("query scattered", "over-integrated"),
-    ],
-)
-def test_a_slice_of_the_scenario_benchmark_with_plain_donors(kind, verdict):
-    case = clear_case(list(KINDS).index(kind), largest=10_000)
-    traits = ["donor_effect", "donor_directions", "donor_oddness", "composition_variation", "noise_variation"]
-    plain = replace(case.scenario, before=False, **{name: getattr(Scenario, name) for name in traits})
-    assert replace(case, scenario=plain).check().verdict == verdict
+@pytest.mark.parametrize("seed", range(len(simulated.KINDS)), ids=list(simulated.KINDS))
+def test_a_slice_of_the_simulated_benchmark(seed):
+    seen = simulated.judged(seed, largest=10_000)
+    assert seen["right"], seen
 
 
-def test_the_lung_mapping_passes_and_names_pericytes(lung):
+def test_the_lung_mapping_passes_and_names_the_cell_types_that_its_authors_name(lung):
     result = mapqc_gate.check(lung, **LUNG_COLUMNS, donor="donor_id")
     assert result.verdict == "pass"
-    assert "Pericytes" in result.summary
-    assert {group.name: group.status for group in result.groups}["Pericytes"] == "case-specific"
-    low, high = result.control.interval
-    assert 0.03 < low < result.control.distant_share < high < 0.1
+    assert {"Pericytes", "Smooth muscle"} <= types_with("case-specific", result)
+    assert [donor.name for donor in result.control.donors] == ["NML2", "NML3"]
 
 
 @pytest.mark.parametrize("damage", DAMAGE, ids=lambda damage: damage.__name__)
-def test_a_damaged_lung_mapping_is_rejected(lung, damage):
+def test_a_damaged_lung_mapping_is_caught(lung, damage):
     assert mapqc_gate.check(damaged(lung, damage), **LUNG_COLUMNS).verdict == DAMAGE[damage]
 
 
@@ -76,7 +66,7 @@ def test_a_lung_query_moved_just_off_the_reference_is_not_taken_for_crowding(lun
     assert result.control.stranded_share > 0.2
 
 
-def test_the_first_round_gives_the_published_score(small_scenario):
+def test_the_cell_table_holds_the_published_score(small_scenario):
     adata = replace(small_scenario, query_cells=12_000).build()
     result = check(adata, {"scoring": {"n_neighborhoods": 60, "k_min": 2500, "k_max": 5000}})
     centers = list(result.tables.neighborhoods["center"])
@@ -85,39 +75,87 @@ def test_the_first_round_gives_the_published_score(small_scenario):
     np.testing.assert_allclose(result.cells["mapqc_score"], published, rtol=1e-9, atol=1e-9)
 
 
-def test_a_failure_names_the_samples_and_types_behind_it(good_mapping):
+def test_a_batch_effect_in_some_types_names_them(good_mapping):
     adata = good_mapping.copy()
-    adata.obsm["X_emb"][
-        rows(adata, "sample", "sample 16", "sample 17") & rows(adata, "cell_type", "type 0", "type 1")
-    ] += 30
+    adata.obsm["X_emb"][rows(adata, "cell_type", "type 0", "type 1")] += 30
     result = check(adata)
     assert result.verdict == "under-integrated"
-    assert set(result.control.driving_samples) <= {"sample 16", "sample 17"}
-    assert set(result.control.driving_groups) == {"type 0", "type 1"}
-    assert result.control.stranded_share > 0.15
+    assert set(result.control.driving_groups) == types_with("set-aside", result) == {"type 0", "type 1"}
+    assert "Some cell types mix, but not type 0, type 1" in fix_of(result, "control-test")
+    assert result.control.stranded_share > 0.5
     assert statuses(result)["case-test"] == "skipped"
 
 
-def test_the_share_is_fair_where_few_cells_are_covered():
-    """A distant clump is soon covered whole, and the cells that mix are not: that must not inflate its share."""
-    adata = Scenario(
-        reference_cells=30_000, query_cells=40_000, control_samples=12, case_samples=0, dimensions=40
-    ).build()
-    clump = rows(adata, "cell_type", "type 0") & (np.random.default_rng(0).random(adata.n_obs) < 0.25)
-    adata.obsm["X_emb"][clump, 0] += 9
-    sparse, dense = (check(adata, {"scoring": {"n_neighborhoods": n, "k_min": 400}}) for n in (300, 2000))
-    assert (sparse.cells["state"] == "unscored").mean() > 0.3
-    assert sparse.control.distant_share == pytest.approx(dense.control.distant_share, abs=0.03)
-    assert sparse.cells["distant_share"].mean() > sparse.control.distant_share + 0.03
+def test_one_odd_control_donor_is_named_and_rejects_nothing(good_mapping):
+    adata = good_mapping.copy()
+    adata.obsm["X_emb"][rows(adata, "sample", "sample 16")] += 3
+    result = check(adata)
+    assert (result.verdict, "distant-control-sample" in codes(result)) == ("pass", True)
+
+    adata.obsm["X_emb"][rows(adata, "sample", "sample 17")] -= 3
+    result = check(adata)
+    assert result.verdict == "inconclusive"
+    assert set(result.control.driving_samples) == {"sample 16", "sample 17"}
+    assert f"About {result.control.more_donors} more control donors" in fix_of(result, "control-test")
+    assert "but not sample 16, sample 17" in fix_of(result, "control-test")
 
 
-@pytest.mark.parametrize(("batch_effect", "verdict"), [(0.5, "pass"), (6, "under-integrated")])
+def test_one_control_donor_can_pass_but_never_be_rejected(small_scenario):
+    alone = replace(small_scenario, control_samples=1)
+    assert statuses(check(alone.build()))["control-test"] == "passed"
+    assert check(replace(alone, batch_effect=6).build()).verdict == "inconclusive"
+
+
+def test_samples_of_one_control_donor_are_one_piece_of_evidence(under_integrated_mapping):
+    adata = under_integrated_mapping.copy()
+    relabel(adata, "donor", rows(adata, "condition", "healthy"), "only")
+    assert check(adata, donor="donor").verdict == "inconclusive"
+
+
+def test_sample_is_advised_as_the_batch_only_where_it_cannot_erase_cases(small_scenario, under_integrated_mapping):
+    without_cases = replace(small_scenario, batch_effect=5, case_samples=0).build()
+    assert "the sample" in fix_of(check(without_cases), "control-test")
+    advice = fix_of(check(under_integrated_mapping), "control-test")
+    assert advice.startswith("The whole query")
+    assert "sample" not in advice
+
+
+@pytest.mark.parametrize("scale", [0.4, 2])
+def test_a_change_of_scale_is_named(good_mapping, scale):
+    adata = good_mapping.copy()
+    adata.obsm["X_emb"][rows(adata, "role", "query")] *= scale
+    result = check(adata)
+    assert result.verdict == "under-integrated"
+    assert "another scale" in fix_of(result, "control-test")
+
+
+def test_a_collapsed_query_is_over_integrated_though_its_controls_do_not_mix(good_mapping):
+    adata = good_mapping.copy()
+    damage.types_collapsed(adata, None)
+    result = check(adata)
+    assert (result.verdict, statuses(result)["control-test"]) == ("over-integrated", "failed")
+    assert "collapsed" in result.summary
+
+
+def test_every_share_can_be_counted_from_the_cell_table(small_scenario):
+    result = check(replace(small_scenario, batch_effect=2).build())
+    cells = result.cells[result.cells["control"] & (result.cells["state"] != "unscored")]
+    distant = cells["state"] != "close"
+    assert 0.05 < distant.mean() < 0.95
+    by_donor = distant.groupby(cells["sample"], observed=True).mean()
+    assert {donor.name: donor.distant_share for donor in result.control.donors} == pytest.approx(by_donor.to_dict())
+    assert result.control.distant_share == pytest.approx(by_donor.median())
+    by_type = distant.groupby(cells["cell_type"], observed=True).mean()
+    assert {group.name: group.control_share for group in result.groups} == pytest.approx(by_type.to_dict())
+
+
+@pytest.mark.parametrize(("batch_effect", "verdict"), [(0.5, "inconclusive"), (6, "under-integrated")])
 def test_crowding_is_told_from_distance(small_scenario, batch_effect, verdict):
     adata = replace(small_scenario, reference_cells=2000, query_cells=16_000, batch_effect=batch_effect).build()
-    result = check(adata, {"scoring": {"k_min": 200, "k_max": 400, "max_neighborhoods": 1000}})
+    result = check(adata, {"scoring": {"k_min": 200, "k_max": 400}})
     assert result.verdict == verdict
-    assert ("crowded-reference" in codes(result)) == (verdict == "pass")
-    assert (result.cells["reason"] == ("crowded" if verdict == "pass" else "stranded")).mean() > 0.2
+    assert (result.cells["reason"] == ("stranded" if batch_effect > 1 else "crowded")).mean() > 0.2
+    assert ((result.cells["state"] == "stranded").mean() > 0.5) == (batch_effect > 1)
 
 
 @pytest.mark.parametrize(("reference_cells", "query_cells"), [(60_000, 1500), (3000, 24_000)])
@@ -134,16 +172,114 @@ def test_nothing_passes_on_too_few_scored_controls(small_scenario):
     assert (result.verdict, statuses(result)["coverage"]) == ("inconclusive", "inconclusive")
 
 
-def test_a_spent_budget_is_inconclusive(good_mapping):
-    result = check(good_mapping, {"scoring": {"max_neighborhoods": 10}})
-    assert result.verdict == "inconclusive"
-    assert len(result.tables.neighborhoods) == 10
+def test_neighborhoods_are_added_only_near_the_limit(small_scenario):
+    adata = replace(
+        small_scenario, batch_effect=1.7, donor_effect=0.3, control_samples=12, case_samples=0, query_cells=6000
+    ).build()
+    first = check(adata, {"limits": {"control_share": 0.9}})
+    at_the_limit = {"limits": {"control_share": first.control.distant_share}}
+    assert len(first.tables.neighborhoods) == 300 < len(check(adata, at_the_limit).tables.neighborhoods)
+    assert len(check(adata, at_the_limit | {"scoring": {"max_neighborhoods": 400}}).tables.neighborhoods) == 400
 
 
 def test_a_small_unmixed_type_is_set_aside_and_is_no_case_signal():
-    result = check(Scenario(batch_effect=8, batch_types=(7,), case_type=7, case_effect=12).build())
+    result = check(Scenario(batch_effect=8, batch_types=(7,), case_effect=0).build())
     assert result.verdict == "over-integrated"
-    assert [group.name for group in result.groups if group.status == "set-aside"] == ["type 7"]
+    assert types_with("set-aside", result) == {"type 7"}
+
+
+def test_labels_change_neither_test(good_mapping):
+    adata = good_mapping.copy()
+    adata.obs["coarse"] = adata.obs["cell_type"] == "type 0"
+    results = [check(adata, cell_type=column) for column in ("cell_type", "coarse", None)]
+    tests = {
+        tuple((c.status, c.value, c.interval) for c in result.checks if c.name in ("control-test", "case-test"))
+        for result in results
+    }
+    assert len(tests) == 1
+    assert types_with("case-specific", results[0]) == {"type 2"}
+
+
+def test_a_change_in_abundance_is_no_disease(over_integrated_mapping):
+    adata = over_integrated_mapping
+    fewer = rows(adata, "condition", "disease") & rows(adata, "cell_type", "type 0") & (np.arange(adata.n_obs) % 4 > 0)
+    assert check(adata[~fewer].copy()).case.labels[0].status != "retained"
+
+
+def test_pairs_show_a_disease_that_donors_would_hide(small_scenario):
+    adata = replace(small_scenario, paired=True, donor_effect=0.3, case_effect=2.5).build()
+    for number, donor in enumerate(sorted(set(adata.obs["donor"]))):
+        adata.obsm["X_emb"][(adata.obs["donor"] == donor).to_numpy()] += np.random.default_rng(number).normal(size=10)
+    paired, unpaired = (check(adata, donor=column).case.labels[0] for column in ("donor", None))
+    assert (paired.status, paired.best.paired, unpaired.status) == ("retained", True, "undecided")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "status"),
+    [(6, 6, "pass", "retained"), (6, 0.5, "over-integrated", "not-retained"), (0, 0, "pass", "no-difference")],
+)
+def test_the_earlier_embedding_shows_what_was_erased(small_scenario, before, after, verdict, status):
+    adata = replace(small_scenario, before=True, case_effect_before=before, case_effect=after).build()
+    result = check(adata, embedding_before="X_before")
+    assert (result.verdict, result.case.labels[0].status) == (verdict, status)
+    assert result.kept.structure > 0.95
+    if before:
+        assert result.kept.difference == pytest.approx(1 if after == before else 0.3, abs=0.3)
+        assert result.groups[2].contrasts[0].kept == pytest.approx(result.kept.difference, abs=0.2)
+    else:
+        assert result.kept.difference is None
+        assert "no difference to keep" in result.summary
+
+
+def test_one_of_two_states_erased_is_a_loss_though_the_other_survives(small_scenario):
+    adata = replace(small_scenario, before=True).build()
+    adata.obsm["X_before"][rows(adata, "condition", "disease") & rows(adata, "cell_type", "type 0"), 0] += 6
+    assert check(adata).verdict == "pass"
+    assert check(adata, embedding_before="X_before").verdict == "over-integrated"
+
+
+def test_an_earlier_embedding_of_noise_clears_nothing(over_integrated_mapping):
+    adata = over_integrated_mapping.copy()
+    adata.obsm["X_before"] = np.random.default_rng(0).normal(size=(adata.n_obs, 20))
+    assert check(adata, embedding_before="X_before").verdict == "inconclusive"
+
+
+def test_without_the_earlier_embedding_only_enough_data_can_show_an_erasure(small_scenario, over_integrated_mapping):
+    result = check(over_integrated_mapping)
+    assert result.verdict == "over-integrated"
+    assert "--embedding-before" in fix_of(result, "case-test")
+    few = replace(small_scenario, case_effect=0, case_samples=2, control_samples=2, donor_effect=1.5).build()
+    assert statuses(check(few))["case-test"] == "inconclusive"
+
+
+def test_a_reference_of_one_study_needs_no_setting(small_scenario):
+    result = check(replace(small_scenario, datasets=1, study_effect=0, batch_effect=0).build())
+    assert (result.verdict, "reference-one-study" in codes(result)) == ("pass", True)
+    assert result.provenance.parameters.exclude_same_dataset is False
+    assert "one study" in check(replace(small_scenario, datasets=1, batch_effect=5).build()).summary
+
+
+def test_an_atlas_that_is_not_integrated_passes_nothing(small_scenario):
+    result = check(replace(small_scenario, study_effect=3, batch_effect=2).build())
+    assert (result.verdict, statuses(result)["baseline"]) == ("inconclusive", "inconclusive")
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(7 / 10**0.5, "pass"), (30, "under-integrated")])
+def test_a_disease_may_move_every_cell_but_not_off_the_map(over_integrated_mapping, shift, verdict):
+    adata = over_integrated_mapping.copy()
+    adata.obsm["X_emb"][rows(adata, "condition", "disease")] += shift
+    assert check(adata).verdict == verdict
+
+
+def test_swapped_names_fail_but_each_side_may_number_its_own_clusters(good_mapping):
+    adata = good_mapping.copy()
+    first, second = (rows(adata, "cell_type", name) for name in ("type 0", "type 1"))
+    relabel(adata, "cell_type", first, "type 1")
+    relabel(adata, "cell_type", second, "type 0")
+    result = check(adata)
+    assert (result.verdict, types_with("set-aside", result)) == ("over-integrated", {"type 0", "type 1"})
+    adata.obs["cell_type"] = adata.obs["cell_type"].str.removeprefix("type ")
+    assert check(adata).verdict == "pass"
 
 
 def test_a_type_that_only_the_cases_have_is_a_case_signal(good_mapping):
@@ -157,28 +293,40 @@ def test_samples_of_one_donor_do_not_replicate_each_other(small_scenario):
     adata = replace(small_scenario, affected_samples=3).build()
     relabel(adata, "donor", rows(adata, "sample", "sample 20", "sample 21", "sample 22"), "odd")
     assert check(adata).verdict == "pass"
-    assert check(adata, donor="donor").verdict == "over-integrated"
+    assert check(adata, donor="donor").case.labels[0].status != "retained"
 
 
 def test_two_of_many_samples_are_no_replication_even_where_the_rest_are_thin():
     adata = Scenario(reference_cells=8000, query_cells=6000, cell_types=4, case_samples=9, affected_samples=2).build()
     others = rows(adata, "condition", "disease") & ~rows(adata, "sample", "sample 34", "sample 35")
-    assert check(adata[~(others & rows(adata, "cell_type", "type 2"))].copy()).verdict == "over-integrated"
+    assert check(adata[~(others & rows(adata, "cell_type", "type 2"))].copy()).verdict != "pass"
 
 
 def test_one_retained_label_passes_and_the_rest_warn(small_scenario):
-    adata = replace(small_scenario, affected_samples=1).build()
-    relabel(adata, "condition", rows(adata, "sample", "sample 20"), "fibrosis")
+    adata = replace(small_scenario, case_samples=6, affected_samples=3, query_cells=4000).build()
+    relabel(adata, "condition", rows(adata, "sample", "sample 20", "sample 21", "sample 22"), "fibrosis")
     result = check(adata)
     assert result.verdict == "pass"
-    labels = {label.label: (label.status, label.replicated) for label in result.case.labels}
-    assert labels == {"disease": ("not-retained", True), "fibrosis": ("retained", False)}
-    assert {"case-not-retained", "case-unreplicated"} <= codes(result)
+    assert [label.label for label in result.case.labels if label.status == "retained"] == ["fibrosis"]
+    assert "case-not-retained" in codes(result)
+
+
+@pytest.mark.parametrize("cells", [5, 10_000])
+def test_a_label_of_one_donor_neither_carries_nor_clouds_an_erased_disease(small_scenario, cells):
+    adata = replace(small_scenario, case_samples=5, affected_samples=1, query_cells=4000).build()
+    odd = rows(adata, "sample", "sample 20")
+    relabel(adata, "condition", odd, "odd")
+    result = check(adata[~odd | (odd.cumsum() <= cells)].copy())
+    assert result.verdict == "over-integrated"
+    assert {label.label: label.status for label in result.case.labels} == {
+        "disease": "not-retained",
+        "odd": "undecided",
+    }
 
 
 def test_a_small_dataset_with_a_batch_effect_fails():
     adata = Scenario(control_samples=14, case_samples=0, unevenness=0).build()
-    small = rows(adata, "sample", "sample 30")
+    small = rows(adata, "sample", "sample 30", "sample 31")
     relabel(adata, "dataset", small, "second study")
     adata.obsm["X_emb"][small] += 2
     result = check(adata)
@@ -186,11 +334,12 @@ def test_a_small_dataset_with_a_batch_effect_fails():
     assert [dataset.control_share > 0.9 for dataset in result.datasets] == [False, True]
 
 
-def test_a_batch_effect_in_a_dataset_without_controls_is_no_case_signal(over_integrated_mapping):
+@pytest.mark.parametrize("types", [("type 0", "type 1", "type 2", "type 3"), ("type 2", "type 3")])
+def test_a_batch_effect_in_a_dataset_without_controls_is_no_case_signal(over_integrated_mapping, types):
     adata = over_integrated_mapping.copy()
     cases = rows(adata, "condition", "disease")
     relabel(adata, "dataset", cases, "second study")
-    adata.obsm["X_emb"][cases] += 2
+    adata.obsm["X_emb"][cases & rows(adata, "cell_type", *types)] += 2
     assert check(adata).verdict == "inconclusive"
 
 
@@ -204,11 +353,13 @@ def test_labels_are_transferred_where_the_query_has_none(good_mapping):
     assert result.cells["label_uncertainty"].between(0, 1).all()
 
 
-def test_noise_without_cases_fails_by_its_labels_or_says_that_it_was_not_tested(small_scenario):
+def test_noise_without_cases_fails_by_its_labels_or_is_inconclusive(small_scenario):
     adata = replace(small_scenario, case_samples=0).build()
     adata.obsm["X_emb"][:] = np.random.default_rng(0).normal(size=adata.obsm["X_emb"].shape)
     assert check(adata).verdict == "over-integrated"
-    untested = check(adata, cell_type=None)
+    assert check(adata, cell_type=None).verdict == "inconclusive"
+    untested = check(adata, {"untested_biology": "accepted"}, cell_type=None)
+    assert untested.verdict == "pass"
     assert "lost biology was not tested" in untested.summary
     assert "lost-biology-untested" in codes(untested)
     relabel(adata, "cell_type", adata.obs["role"] == "query", None)

@@ -1,0 +1,139 @@
+"""The rule from end to end: survey the neighborhoods, run each check, and decide."""
+
+from collections.abc import Sequence
+
+from mapqc_gate.inputs.prepare import Prepared
+from mapqc_gate.mapping import MappedQuery
+from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.policy import Policy, Scoring
+from mapqc_gate.models.result import CaseTest, ControlTest, Kept, Provenance, Record
+from mapqc_gate.tables import Tables
+from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, tables
+from mapqc_gate.verdict.advice import batch_advice
+from mapqc_gate.verdict.cell_types import CellTypes, cell_types
+from mapqc_gate.verdict.structure import KeptStructure, structure
+from mapqc_gate.verdict.survey import Progress, Survey
+
+
+def judge(
+    prepared: Prepared, second_opinions: Sequence[Check], threads: int | None, progress: Progress | None
+) -> tuple[Record, Tables]:
+    """`second_opinions` are the checks of those that the policy limits."""
+    mapping, policy, limits = prepared.mapping, prepared.policy, prepared.policy.limits
+    if mapping is None:
+        return _invalid(prepared), Tables()
+    query, one_study = mapping.query, mapping.reference.samples["dataset"].nunique() == 1
+    scoring = policy.scoring.model_copy(update={"exclude_same_dataset": False}) if one_study else policy.scoring
+
+    survey, controls = survey_controls(mapping, scoring, limits.control_share, threads, progress)
+    spread = placement.Spread.of(query, survey.landmarks)
+    misplaced = placement.misplaced_types(mapping, survey.landmarks)
+    kept = None if mapping.before is None else KeptStructure.of(query, mapping.before, query.embedding)
+    cases = case.case_evidence(mapping, survey.landmarks, scoring.min_cells, limits)
+
+    types = cell_types(mapping, threads)
+    cell_table = tables.cells(survey, controls.states, types)
+    contrasts = {each.label: case.contrasts(each, types) for each in cases}
+    labels = [breakdown.case_label(each, contrasts[each.label], cell_table) for each in cases]
+    all_contrasts = [contrast for own in contrasts.values() for contrast in own]
+    groups = breakdown.groups(survey, controls, types, all_contrasts, kept, misplaced or {}, limits)
+
+    advice = batch_advice(controls, groups, spread, limits)
+    control_test = control.control_test(controls, limits, advice, one_study=one_study)
+    case_test = case.case_check(cases, contrasts, limits)
+    checks = [
+        *decide.input_checks(prepared.findings),
+        control.coverage(controls, limits),
+        control.baseline(survey),
+        control_test,
+        control.control_samples(controls, limits, advice),
+        placement.cases_mapped(query, survey.landmarks),
+        case_test,
+        structure(mapping, kept, policy, threads),
+        placement.spread_check(spread, control_test),
+        placement.placement(query, misplaced),
+        *second_opinions,
+    ]
+    decision = _decide(prepared, checks)
+    findings = [
+        *prepared.findings,
+        *control.control_findings(controls, limits, one_study=one_study),
+        *breakdown.set_aside_findings(groups, control_test),
+        *case.case_findings(labels, all_contrasts, case_test, limits),
+        *decide.remarks(decision, policy, prepared.name),
+    ]
+    record = Record(
+        name=prepared.name,
+        title=prepared.title,
+        verdict=decision.verdict,
+        summary=decision.summary,
+        checks=decision.checks,
+        findings=tuple(findings),
+        control=breakdown.control(controls, types, cell_table, control_test, limits),
+        case=CaseTest(limit=case.separation_limit(limits), labels=tuple(labels)),
+        kept=kept and Kept(difference=case.kept_share(cases), structure=kept.share, limit=limits.kept_share),
+        groups=groups,
+        samples=breakdown.samples(survey, controls, types),
+        datasets=breakdown.datasets(controls),
+        provenance=_resolved(prepared.provenance, policy, survey, types),
+    )
+    return record, tables.tables(survey, cell_table)
+
+
+def survey_controls(
+    mapping: MappedQuery, scoring: Scoring, limit: float, threads: int | None, progress: Progress | None = None
+) -> tuple[Survey, control.ControlEvidence]:
+    """Draw neighborhoods until more could not change the control test, or the budget is spent."""
+    survey = Survey(mapping, scoring, threads)
+    budget = min(scoring.n_neighborhoods or scoring.max_neighborhoods, len(mapping.query))
+    planned = min(scoring.n_neighborhoods or constants.FIRST_ROUND, budget)
+    while True:
+        survey.extend(planned, progress)
+        evidence = control.ControlEvidence.of(survey)
+        if planned == budget or not evidence.needs_more_neighborhoods(limit):
+            return survey, evidence
+        planned = min(2 * planned, budget)
+
+
+def _invalid(prepared: Prepared) -> Record:
+    policy = prepared.policy
+    unscored = [
+        Check(name=name, status=Status.SKIPPED, message="Not run, since the input is invalid.")
+        for name in CheckName.in_result(policy.second_opinions)
+        if not name.on_input
+    ]
+    decision = _decide(prepared, [*decide.input_checks(prepared.findings), *unscored])
+    return Record(
+        name=prepared.name,
+        title=prepared.title,
+        verdict=decision.verdict,
+        summary=decision.summary,
+        checks=decision.checks,
+        findings=prepared.findings,
+        control=ControlTest(limit=policy.limits.control_share),
+        case=CaseTest(limit=case.separation_limit(policy.limits)),
+        provenance=prepared.provenance,
+    )
+
+
+def _decide(prepared: Prepared, checks: Sequence[Check]) -> decide.Decision:
+    query = prepared.provenance.query
+    has_earlier = prepared.mapping is not None and prepared.mapping.before is not None
+    checksums = (query.sha256, query.content_sha256)
+    return decide.decide(checks, prepared.policy, prepared.name, checksums, has_earlier=has_earlier)
+
+
+def _resolved(provenance: Provenance, policy: Policy, survey: Survey, types: CellTypes) -> Provenance:
+    used = {
+        "n_neighborhoods": len(survey.neighborhoods),
+        "k_min": int(survey.k_min.min()),
+        "k_max": survey.k_max(int(survey.k_min.max())),
+    }
+    parameters = survey.scoring.model_copy(update=used)
+    update = {
+        "parameters": parameters,
+        "derived": tuple(name for name, value in parameters if value != getattr(policy.scoring, name)),
+        "grouping": types.source,
+        "projection": tables.projection(survey.mapping),
+    }
+    return provenance.model_copy(update=update)
