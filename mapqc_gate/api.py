@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 from mapqc_gate.engine.parallel import one_blas_thread
@@ -12,7 +12,7 @@ from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.result import Provenance
+from mapqc_gate.models.result import DesignRow, Provenance
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict import judge as verdict
 from mapqc_gate.verdict.survey import Progress
@@ -57,6 +57,13 @@ def judge(
 
         extra_checks = limited_checks(prepared, threads)
     record, tables = verdict.judge(prepared, extra_checks or (), threads, progress)
+    for reading in prepared.other_readings:
+        assert prepared.mapping is not None
+        reread = replace(prepared, mapping=reading.apply(prepared.mapping))
+        other, _ = verdict.judge(reread, extra_checks or (), threads, progress)
+        if refusal := reading.refusal(record.verdict, other.verdict):
+            record, tables = verdict.judge(prepared.refused(refusal), (), threads, progress)
+            break
     return Result.of(record, tables, prepared.policy, prepared.policy_folder)
 
 
@@ -68,10 +75,11 @@ class Validation:
     valid: bool
     findings: tuple[Finding, ...]
     provenance: Provenance
+    design: tuple[DesignRow, ...]
 
     @classmethod
     def of(cls, prepared: Prepared) -> Validation:
-        return cls(prepared.name, prepared.mapping is not None, prepared.findings, prepared.provenance)
+        return cls(prepared.name, prepared.mapping is not None, prepared.findings, prepared.provenance, prepared.design)
 
     def __bool__(self) -> bool:
         return self.valid
@@ -86,5 +94,5 @@ def validate(
     layer: str | None = None,
     **flags: Unpack[Flags],
 ) -> Validation:
-    """Find every problem that would make `check` return `invalid`. It takes the same input and keywords."""
+    """Find every problem that shows without scoring. It takes the same input and keywords as `check`."""
     return Validation.of(prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, **flags))

@@ -263,7 +263,7 @@ class Batch:
             **self.flags,
         )
         if job.namesakes:
-            return replace(prepared, findings=(self._name_shared(job), *prepared.findings), mapping=None)
+            return prepared.refused(self._name_shared(job))
         return replace(prepared, name=job.name)
 
     def _unread(self, job: Job, finding: Finding) -> Prepared:

@@ -13,7 +13,6 @@ from typing import Literal, Unpack
 import numpy as np
 import pandas as pd
 import yaml
-from numpy.typing import NDArray
 
 from mapqc_gate.api import judge
 from mapqc_gate.flags import Flags, Location
@@ -134,9 +133,9 @@ def _hold_out(cells: Cells, name: str, policy: Policy, threads: int | None) -> H
     if problems:
         return replace(unmeasured, note=f"Too little would remain. {problems[0].message}")
 
-    query = _part(cells, chosen)
+    query = cells.of_samples(chosen)
     query = replace(query, samples=query.samples.assign(condition="control", control=True))
-    mapping = MappedQuery(_part(cells, ~chosen), query, pd.RangeIndex(len(query)))
+    mapping = MappedQuery(cells.of_samples(~chosen), query, pd.RangeIndex(len(query)))
     provenance = Provenance(parameters=policy.scoring, limits=policy.limits)
     return _outcome(unmeasured, judge(Prepared(name, None, policy, None, (), provenance, mapping), threads=threads))
 
@@ -156,17 +155,6 @@ def _outcome(dataset: HeldOut, result: Result) -> HeldOut:
         distant_share=control.distant_share,
         interval=control.interval,
         note=note,
-    )
-
-
-def _part(cells: Cells, samples: NDArray[np.bool_]) -> Cells:
-    rows = samples[cells.sample]
-    labels = None if cells.cell_type is None else cells.cell_type[rows].remove_unused_categories()
-    return Cells(
-        embedding=cells.embedding[rows],
-        sample=(np.cumsum(samples, dtype=np.int32) - 1)[cells.sample[rows]],
-        samples=cells.samples[samples].reset_index(drop=True),
-        cell_type=labels if labels is not None and len(labels.categories) else None,
     )
 
 
@@ -202,6 +190,7 @@ def _pinned(
         return None
     layout = {key: getattr(loaded.input, key) for key in ("modality", "embedding", "columns", "query_label", "control")}
     sample_sheet = str(real(Path(sheet))) if sheet else earlier.sample_sheet if earlier else None
+    layout["sample_sheet_sha256"] = loaded.input.sample_sheet_sha256
     return Reference(data=place, sha256=sha256, sample_sheet=sample_sheet, **layout)
 
 

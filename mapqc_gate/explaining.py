@@ -10,7 +10,7 @@ from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
-from mapqc_gate.models.checks import GroupStatus
+from mapqc_gate.models.checks import GroupStatus, Verdict
 from mapqc_gate.models.explanation import Comparison, Explanation
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
@@ -55,6 +55,8 @@ def judge_and_explain(prepared: Prepared, *, threads: int | None = None, progres
     measured = opinions.measure(mapping, opinions.OPINIONS, found, threads)
     limited = opinions.checks(measured, mapping.query, prepared.policy)
     result = judge(prepared, threads=threads, progress=progress, extra_checks=limited)
+    if result.verdict is Verdict.INVALID:  # two readings of the labels gave different verdicts
+        return result
 
     donor, replicates = opinions.donors(mapping.query)
     groups = [group for status in _COMPARED for group in result.groups if group.status is status]

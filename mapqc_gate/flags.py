@@ -59,6 +59,12 @@ _TABLE = (
         "The latent space from the mapping, not a UMAP and not the query's own PCA.",
     ),
     Flag(
+        "reference_embedding",
+        Kind.EMBEDDING,
+        "the reference's embedding, if it has another name than the query's",
+        comment="",  # a manifest cannot describe the reference
+    ),
+    Flag(
         "role",
         Kind.COLUMN,
         "in a joint file, the column that tells query cells from reference cells",
@@ -76,7 +82,14 @@ _TABLE = (
         "control",
         Kind.LABEL,
         "a condition that means control; repeat the flag for several",
-        "The conditions that mean control. Every other one is a case.",
+        "The conditions that mean control.",
+        repeated=True,
+    ),
+    Flag(
+        "case",
+        Kind.LABEL,
+        "a condition that is a case; if any is given, the query must have exactly these",
+        "The conditions that are cases. One that is missing from the data, or any other, is then an error.",
         repeated=True,
     ),
     Flag("cell_type", Kind.COLUMN, "cell type labels", "Optional: cell types, by which results are broken down."),
@@ -112,12 +125,14 @@ class Flags(TypedDict, total=False):
     """The same flags as keywords, for type checkers."""
 
     embedding: str | None
+    reference_embedding: str | None
     role: str | None
     query_label: str | int | None
     sample: str | None
     dataset: str | None
     condition: str | None
     control: Sequence[str | int] | str | int | None
+    case: Sequence[str | int] | str | int | None
     cell_type: str | None
     donor: str | None
     sample_sheet: Location | None

@@ -40,6 +40,18 @@ class Cells:
         keys = [row if donor is None else donor for row, donor in enumerate(self.samples["donor"])]
         return pd.factorize(np.array(keys, object))[0]
 
+    def of_samples(self, kept: NDArray[np.bool_]) -> "Cells":
+        """The cells of some of the samples."""
+        rows = kept[self.sample]
+        types = None if self.cell_type is None else self.cell_type[rows].remove_unused_categories()
+        return Cells(
+            embedding=self.embedding[rows],
+            sample=(np.cumsum(kept, dtype=np.int32) - 1)[self.sample[rows]],
+            samples=self.samples[kept].reset_index(drop=True),
+            cell_type=types if types is not None and len(types.categories) else None,
+            umap=None if self.umap is None else self.umap[rows],
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class MappedQuery:

@@ -44,14 +44,15 @@ def init(parser: ArgumentParser) -> None:
     parser.add_argument("--out", type=_out, metavar="FILE", help="the manifest (default: NAME.mapqc.yaml beside FILE)")
     parser.add_argument("--force", action="store_true", help="replace a manifest that is there")
     parser.add_argument("--consortium", action="store_true", help="lay out a submissions repository with its policy")
-    _add_data_flags(parser)
+    _add_data_flags(parser, without=["reference_embedding"])
 
 
 def pack(parser: ArgumentParser) -> None:
     parser.add_argument("input", metavar="INPUT", help="a data file (query, reference or both) or a manifest")
     parser.add_argument("--out", type=_out, metavar="FILE", help="the h5ad to write (default: NAME.packed.h5ad)")
+    parser.add_argument("--only", choices=["reference", "query"], help="of a joint file, write only this side")
     _add_force_flag(parser)
-    _add_data_flags(parser)
+    _add_data_flags(parser, without=["reference_embedding"])
     _add_expression_flags(parser)
 
 
@@ -63,7 +64,7 @@ def calibrate(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--force", action="store_true", help="update that file if it exists")
     _add_scoring_flags(parser)
-    _add_data_flags(parser, without=["embedding_before"])
+    _add_data_flags(parser, without=["embedding_before", "reference_embedding", "case"])
 
 
 def compare(parser: ArgumentParser) -> None:

@@ -152,6 +152,10 @@ def _show_report(destination: Destination) -> None:
 def _show_validation(validation: Validation) -> None:
     if validation.findings:
         terminal.show_findings(validation.findings)
+        print()
+    if validation.design:
+        terminal.show_design(validation.design)
+        print()
     if not validation.valid:
         print(f"invalid: {plain(validation.name)} has {counted(len(Findings(validation.findings).errors), 'error')}.")
         return

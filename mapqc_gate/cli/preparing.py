@@ -87,15 +87,21 @@ def _init_manifest(args: Namespace) -> int:
 
 
 def pack(args: Namespace) -> int:
-
-    out = args.out or Path(f"{submission_name(args.input)}.packed.h5ad")
+    side = f".{args.only}" if args.only else ""
+    out = args.out or Path(f"{submission_name(args.input)}{side}.packed.h5ad")
     if out.is_dir():
         raise UsageError(f"--out must name a file, and {plain(out)} is a folder")
     require_folder(out.parent)
     try:
         with progress_bar(submission_name(args.input)):
             packed = packing.pack(
-                args.input, out, expression=args.expression, layer=args.layer, overwrite=args.force, **data_flags(args)
+                args.input,
+                out,
+                only=args.only,
+                expression=args.expression,
+                layer=args.layer,
+                overwrite=args.force,
+                **data_flags(args),
             )
     except (NotOurs, DownloadError):
         raise

@@ -33,10 +33,11 @@ class Draft:
 def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     """For a manifest that will lie in `folder`. Raises `InvalidInput` if the file cannot be read."""
     given = checked_flags(flags)
-    if isinstance(sheet := given.get("sample_sheet"), Path):
+    sheet = Path(path) if (path := flags.get("sample_sheet")) else None
+    if sheet is not None:
         given["sample_sheet"] = _as_written(folder, sheet)
     with open_cells(data, modality=flags.get("modality")) as cells:
-        guesses, columns = guess_keys(cells, given), tuple(cells.columns)
+        guesses, columns = guess_keys(cells, given, sheet), tuple(cells.columns)
         packed = PACKED_BEFORE in cells.embeddings
     joint = bool(guesses["role"].chosen or guesses["role"].candidates)
     required = (
@@ -62,10 +63,12 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
             lines += [f"  {line}" for line in entries[key]]
     if joint:
         lines += ["", *entries["query_label"]]
-    lines += ["", *entries["control"]]
+    lines += ["", *entries["control"], "", *_case_entry(guesses["case"], guesses["control"])]
     lines += ["", *entries.get("sample_sheet", [f"# {FLAGS['sample_sheet'].comment}", "# sample_sheet: samples.csv"])]
     lines += ["", f"# The file's columns: {all_quoted(columns, 100)}"]
     unfilled = {key: guesses[key].candidates for key in required if not guesses[key].chosen}
+    if undecided := _undecided(guesses["case"]):
+        unfilled["case"] = undecided
     return Draft("\n".join(lines) + "\n", unfilled, before_note)
 
 
@@ -95,6 +98,19 @@ def _entry(key: str, guessed: Guess, required: bool) -> list[str]:
         by_sheet = " A sample sheet can supply it." if key in ("dataset", "condition") else ""
         lines.append(f"# FILL IN: nothing likely was found.{by_sheet}")
     return [*lines, f"{key}:"]
+
+
+def _undecided(case: Guess) -> tuple[str, ...]:
+    return tuple(label for label in case.candidates if label not in case.chosen)
+
+
+def _case_entry(case: Guess, control: Guess) -> list[str]:
+    lines = [f"# {FLAGS['case'].comment}"]
+    if undecided := _undecided(case):
+        lines.append(f"# CHOOSE whether each of these is a control or a case: {all_quoted(undecided, 30)}")
+    if not case.chosen and control.chosen and not undecided:
+        return [*lines, "# No cases were found. If the query should have none, write `case: []`.", "case:"]
+    return [*lines, f"case: [{', '.join(map(_scalar, case.chosen))}]" if case.chosen else "case:"]
 
 
 def _as_written(folder: Path, path: Path) -> str:

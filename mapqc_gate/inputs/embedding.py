@@ -17,7 +17,10 @@ from mapqc_gate.models.findings import InvalidInput, all_quoted, counted, quoted
 PACKED_BEFORE = "X_mapqc_before"
 """The key under which `pack` stores the PCA that it derives. It is never the mapped embedding."""
 
-_LAYOUT = r"umap|t[-_]?sne|draw_graph|phate|pacmap|spatial"
+_LAYOUT = re.compile(r"umap|t[-_.]?sne|draw_graph|(?<!phos)phate|pacmap|trimap|densmap")
+_MADE_FOR_LAYOUT = re.compile(r"(for|pre|before)[-_. ]?(umap|t[-_.]?sne)|input")
+_MOST_ALL_ZERO = 0.05  # a larger share of cells without any marker is a gap that was filled with zeros
+_JOINING = "Joining two files drops an embedding that they have under different keys: give both the same key first."
 _WIDEST_X = 512  # a wider X holds genes; a wider embedding belongs in obsm
 _NAME_IT = "Name the latent space that the mapping tool wrote with `embedding` (or --embedding)."
 _SMALLEST_SPREAD = 1e-15  # below it, squared distances are zero in float32
@@ -37,9 +40,10 @@ class Coordinates:
 
 
 def is_layout(name: str, dimensions: int) -> bool:
-    if dimensions < 3 or re.match(rf"(x_)?({_LAYOUT})", name.lower()):
+    name = name.lower()
+    if dimensions < 3 or (dimensions == 3 and "spatial" in name):  # a wider `spatial` is a latent space of such data
         return True
-    return dimensions == 3 and re.search(_LAYOUT, name.lower()) is not None
+    return _LAYOUT.search(name) is not None and _MADE_FOR_LAYOUT.search(name) is None
 
 
 def umap_name(data: CellData) -> str | None:
@@ -66,8 +70,10 @@ def looks_like_genes(values: NDArray[Any]) -> bool:
 def candidates(data: CellData) -> list[str]:
     """The matrices that could be a mapped embedding."""
     found = []
-    for name in data.embeddings:
+    for name in _matrix_names(data):
         with suppress(InvalidInput):
+            if data.matrix(name) is None:
+                continue
             matrix = find(data, name)
             require_latent(name, matrix)
             if name != "X" or not looks_like_genes(matrix.read(slice(0, min(data.cells, 500)))):
@@ -81,17 +87,18 @@ def only_candidate(data: CellData, before: str | None) -> str:
         message = f"No embedding is named, and several could be meant: {all_quoted(found, 30)}."
         raise InvalidInput(codes.EMBEDDING_AMBIGUOUS(message, _NAME_IT))
     if not found:
-        message = f"No embedding is named, and none of these can be one: {all_quoted(data.embeddings)}."
-        raise InvalidInput(codes.EMBEDDING_MISSING(message, "Save the mapping tool's latent space with the data."))
+        raise _no_embedding("No embedding is named", data)
     return found[0]
 
 
 def find(data: CellData, name: str) -> Matrix:
     matrix = data.matrix(name)
     if matrix is None:
-        others = [other for other in data.embeddings if other != name]
+        problem, others = f"The embedding {quoted(name)} is not in the data", _matrix_names(data)
+        if all(other == "X" or _LAYOUT.search(other.lower()) for other in others) and not candidates(data):
+            raise _no_embedding(problem, data)
         fix = f"{suggestion(name, others)}The data's matrices are: {all_quoted(others, 30)}."
-        raise InvalidInput(codes.EMBEDDING_MISSING(f"The embedding {quoted(name)} is not in the data.", fix))
+        raise InvalidInput(codes.EMBEDDING_MISSING(f"{problem}.", fix))
     if not matrix.numeric or len(matrix.shape) != 2 or matrix.shape[1] < 1:
         raise _unsuitable(name, "is not a matrix of numbers")
     if matrix.shape[0] != data.cells:
@@ -101,6 +108,21 @@ def find(data: CellData, name: str) -> Matrix:
         raise _unsuitable(name, f"has {matrix.shape[1]:,} columns, like a gene matrix; the limit is {MAX_DIMENSIONS:,}")
     require_room(*matrix.shape)
     return matrix
+
+
+def _matrix_names(data: CellData) -> list[str]:
+    """An AnnData lists `X` even if it has none."""
+    with suppress(InvalidInput):
+        if data.matrix("X") is None:
+            return [name for name in data.embeddings if name != "X"]
+    return list(data.embeddings)
+
+
+def _no_embedding(problem: str, data: CellData) -> InvalidInput:
+    names = _matrix_names(data)
+    has = f"none of its matrices can be one: {all_quoted(names, 30)}" if names else "it has no embedding at all"
+    fix = f"Save the mapping tool's latent space with the data. {_JOINING}"
+    return InvalidInput(codes.EMBEDDING_MISSING(f"{problem}, and {has}.", fix))
 
 
 def require_latent(name: str, matrix: Matrix) -> None:
@@ -188,10 +210,22 @@ def _damaged(values: NDArray[np.float32], offset: Offset, zeros_are_missing: boo
             damaged = ~(np.einsum("ij,ij->i", values, values) <= _LONGEST_SQUARED)
     if zeros_are_missing:
         origin = np.zeros(values.shape[1], np.float32) if offset is None else -offset.astype(np.float32)
+        all_zero = np.zeros(len(values), bool)
         for block in blocks(*values.shape):
             suspects = block.start + np.flatnonzero(values[block, 0] == origin[0])
-            damaged[suspects[(values[suspects] == origin).all(axis=1)]] = True
+            all_zero[suspects[(values[suspects] == origin).all(axis=1)]] = True
+        if all_zero.any() and not (offset is None and _are_markers(values, all_zero, damaged)):
+            damaged |= all_zero
     return damaged if damaged.any() else None
+
+
+def _are_markers(values: NDArray[np.float32], all_zero: NDArray[np.bool_], damaged: NDArray[np.bool_]) -> bool:
+    """Marker values start at zero, so a few cells can truly have none. In a latent space, no cell is at the origin."""
+    others = ~(all_zero | damaged)[:, None]
+    if all_zero.mean() > _MOST_ALL_ZERO or not others.any():
+        return False
+    lowest, highest = values.min(axis=0, where=others, initial=np.inf), values.max(axis=0, where=others, initial=0)
+    return bool(lowest.min() >= 0 and (lowest <= highest / 4).mean() >= 0.5)
 
 
 def _distant_median(found: Coordinates) -> Offset:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mapqc_gate.flags import Flags, Location
-from mapqc_gate.inputs import before, embedding, reading
+from mapqc_gate.inputs import before, dimensions, embedding, reading
 from mapqc_gate.inputs.embedding import PACKED_BEFORE
 from mapqc_gate.inputs.reading import OpenData, RowsByRole
-from mapqc_gate.inputs.samples import Annotation
+from mapqc_gate.inputs.samples import Annotation, Role
+from mapqc_gate.inputs.sheets import check_sheet
 from mapqc_gate.inputs.sources import Data, Sources, resolve
 from mapqc_gate.inputs.validation import check_columns
-from mapqc_gate.io.cells import Labels, Matrix, Rows, Sheet
+from mapqc_gate.io.cells import Labels, Matrix, Rows, Sheet, blocks
 from mapqc_gate.io.files import sha256_of, write_atomically
 from mapqc_gate.io.ownership import require_not_input, require_replaceable
 from mapqc_gate.io.packed import is_packed, write_packed
+from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, quoted
 
 
@@ -39,6 +42,7 @@ def pack(
     data: Data,
     out: Location,
     *,
+    only: Role | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     overwrite: bool = False,
@@ -47,9 +51,14 @@ def pack(
     """Write the cell names, the named columns and embeddings, and any UMAP of a query, reference or manifest.
 
     A query that names no embedding from before the mapping gets a PCA of its expression, which itself stays behind.
+    Of a joint file, `only` writes the "reference" or the "query" alone.
     Names stay as they are, so the same flags or manifest read the new file. Bad input raises `InvalidInput`.
     An `out` that is no packed file raises `FileExistsError`, unless `overwrite` is set.
     """
+    if only not in (None, "query", "reference"):
+        raise ValueError(f'`only` must be "query" or "reference", not {only!r}.')
+    if flags.get("reference_embedding") is not None:
+        raise TypeError("`pack` takes one embedding. Pack each side with `only` and its own `embedding`.")
     findings, out = Findings(), Path(out)
     sources = resolve(data, flags, findings, expression=expression, layer=layer)
     if (source := sources.query) is None:
@@ -62,19 +71,53 @@ def pack(
     require_replaceable(out, is_packed, overwrite=overwrite)
 
     with reading.open_data(source, findings, sources.embedding_before) as opened:
-        check_columns(opened, findings, required=["sample"])
-        matrices = _matrices(opened, sources.embedding_before, findings)
+        check_columns(opened, findings, required=["sample", "role"] if only else ["sample"])
+        matrices = _matrices(opened, None if only == "reference" else sources.embedding_before, findings)
         findings.raise_errors()
         columns = {opened.column(field): labels for field, labels in opened.labels.items()}
         if opened.sheet is not None:
             columns |= _from_sheet(opened, opened.sheet, findings)
         findings.raise_errors()
-        earlier, note = _before(opened, sources, findings)
-        matrices |= earlier
-        names = [str(name) for name in opened.data.names(slice(0, opened.data.cells))]
+        note = "none, as this is the reference."
+        if only != "reference":
+            earlier, note = _before(opened, sources, findings)
+            matrices |= earlier
+        matrices = {key: _with_telling_names(matrix) for key, matrix in matrices.items()}
+        rows = slice(0, opened.data.cells) if only is None else _rows_of(only, opened, findings)
+        if only is not None:
+            columns = {name: labels[rows] for name, labels in columns.items()}
+            matrices = {key: _some_rows(matrix, reading.row_numbers(rows)) for key, matrix in matrices.items()}
+        names = [str(name) for name in reading.read_names(opened.data, rows)]
         with write_atomically(out) as path:
             write_packed(path, names, columns, matrices)
     return Packed(out, sha256_of(out), len(names), tuple(columns), tuple(matrices), note)
+
+
+def _rows_of(side: Role, opened: OpenData, findings: Findings) -> Rows:
+    split = reading.split_roles(opened, findings, need_query=True)
+    rows = split.query if side == "query" else split.reference
+    if rows is None:
+        raise InvalidInput(codes.REFERENCE_MISSING("Every cell has the query label.", "Give a joint file."))
+    return rows
+
+
+def _some_rows(matrix: Matrix, rows: NDArray[np.intp]) -> Matrix:
+    def read(wanted: slice) -> NDArray[np.generic]:
+        parts = []
+        for block in blocks(*matrix.shape):  # the rows may lie far apart
+            start, stop = np.searchsorted(rows[wanted], (block.start, block.stop))
+            if len(inside := rows[wanted][start:stop]):
+                parts.append(matrix.read(slice(int(inside[0]), int(inside[-1]) + 1))[inside - inside[0]])
+        return np.concatenate(parts)
+
+    return replace(matrix, shape=(len(rows), matrix.shape[1]), read=read, array=None)
+
+
+def _with_telling_names(matrix: Matrix) -> Matrix:
+    """Column names are kept where the other side's coordinates could not be matched without them."""
+    names = matrix.columns
+    usable = names is not None and len(set(names) - {""}) == len(names)
+    return matrix if usable and not dimensions.are_in_numbered_order(names) else replace(matrix, columns=None)
 
 
 def _matrices(opened: OpenData, named_before: str | None, findings: Findings) -> dict[str, Matrix]:
@@ -109,7 +152,7 @@ def _before(opened: OpenData, sources: Sources, findings: Findings) -> tuple[dic
         return {}, "none, as this is taken for a reference. For a query, add --control to have one derived from counts."
 
     try:
-        rows = _query_rows(opened, findings)
+        rows = _rows_of("query", opened, findings) if "role" in opened.labels else slice(0, opened.data.cells)
         derived = before.derive(reading.locate_expression(opened, rows, sources))
     except InvalidInput as error:
         if everything.asked_for:
@@ -121,28 +164,24 @@ def _before(opened: OpenData, sources: Sources, findings: Findings) -> tuple[dic
     return {PACKED_BEFORE: matrix}, f"{quoted(PACKED_BEFORE)}, a PCA of the expression in {derived.derived_from}."
 
 
-def _query_rows(opened: OpenData, findings: Findings) -> Rows:
-    if "role" not in opened.labels:
-        return slice(0, opened.data.cells)
-    rows = reading.split_roles(opened, findings, need_query=True).query
-    assert rows is not None  # `need_query` refuses a file without any
-    return rows
-
-
 def _from_sheet(opened: OpenData, sheet: Sheet, findings: Findings) -> dict[str, Labels]:
     """The sheet's columns by cell, so that the sheet, with whatever else it holds, need not be shared."""
     split = RowsByRole(slice(0, opened.data.cells), None)
     if "role" in opened.labels:
         split = reading.split_roles(opened, findings, need_query=False)
     cell_codes, distinct = np.empty(opened.data.cells, np.intp), list[Annotation]()
+    uses = []
     for rows, query_samples in (
         (split.query, frozenset[str]()),
         (split.reference, reading.sample_ids(opened, split.query)),
     ):
         if rows is not None:
-            annotations = reading.read_annotations(opened, rows, findings, query_samples)
+            annotations, use = reading.read_annotations(opened, rows, findings, query_samples)
             cell_codes[rows] = len(distinct) + annotations.codes
             distinct += annotations.distinct
+            if use is not None:
+                uses.append(use)
+    check_sheet(uses, findings)
     columns = {}
     for field in sorted(sheet.fields - {"sample"}):
         labels = Labels.of(np.array([each.label(field) for each in distinct], object), field)

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from mapqc_gate.flags import FLAGS, Flags, Location
-from mapqc_gate.inputs import before, policy_notes, provenance, reading, validation
+from mapqc_gate.inputs import ambiguity, before, design, policy_notes, provenance, reading, validation
+from mapqc_gate.inputs.ambiguity import OtherReading
 from mapqc_gate.inputs.before import Before
 from mapqc_gate.inputs.expression import ExpressionSource
 from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
 from mapqc_gate.inputs.samples import count_of
 from mapqc_gate.inputs.sources import Data as Data
-from mapqc_gate.inputs.sources import LocatedSource, Sources, resolve, resolve_reference
+from mapqc_gate.inputs.sources import LocatedSource, Sources, resolve, resolve_reference, with_reference_embedding
 from mapqc_gate.inputs.sources import submission_name as submission_name
 from mapqc_gate.inputs.validation import Requirements
 from mapqc_gate.io.cells import Rows
@@ -25,7 +26,7 @@ from mapqc_gate.models.checks import CheckName
 from mapqc_gate.models.findings import Finding, Findings, Severity
 from mapqc_gate.models.findings import InvalidInput as InvalidInput
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.result import Input, Provenance
+from mapqc_gate.models.result import DesignRow, Input, Provenance
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Prepared:
     """None exactly when a finding is an error."""
     expression: ExpressionSource | None = None
     """For the steps that read it. None if there is no mapping."""
+    design: tuple[DesignRow, ...] = ()
+    other_readings: tuple[OtherReading, ...] = ()
+    """Where labels are ambiguous, the readings that must give the same verdict as `mapping`."""
+
+    def refused(self, error: Finding) -> Prepared:
+        return replace(self, findings=(error, *self.findings), mapping=None, other_readings=())
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,7 @@ class _CheckedMapping:
     before: Before | None = None
     expression: ExpressionSource | None = None
     mapping: MappedQuery | None = None
+    other_readings: tuple[OtherReading, ...] = ()
 
 
 class ReferenceCache:
@@ -84,7 +92,15 @@ class ReferenceCache:
         if file_state is None:  # an AnnData, which its owner may change
             return _load_reference(source, requirements, query_samples)
         sheet_state = None if source.sheet is None else (stamp(source.sheet, None), query_samples)
-        key = (file_state, sheet_state, source.declared, source.borrows_names, requirements)
+        key = (
+            file_state,
+            sheet_state,
+            source.declared,
+            source.case,
+            source.borrows_names,
+            source.shares_sheet,
+            requirements,
+        )
         if self._reference is None or key != self._key:
             self._reference = None  # so that two references are never in memory at once
             self._key, self._reference = key, _load_reference(source, requirements, query_samples)
@@ -126,6 +142,8 @@ def prepare(
         checked = _load_mapping(sources, requirements, cache or ReferenceCache(), findings)
     if sources.policy.path is not None and sources.reference is None and checked.reference is not None:
         findings.append(_unpinned(from_manifest=sources.manifest is not None))
+    if reference is None and sources.reference is not None and checked.reference is not None:
+        _check_sheet_is_pinned(checked.reference, findings)
 
     command = provenance.command(sources, data, reference, seed, repository)
     record = provenance.record(sources, checked.query, checked.reference, checked.before, command)
@@ -143,6 +161,8 @@ def prepare(
         provenance=record,
         mapping=checked.mapping if valid else None,
         expression=checked.expression if valid else None,
+        design=design.read_back(checked.query, checked.reference),
+        other_readings=checked.other_readings if valid else (),
     )
 
 
@@ -197,7 +217,7 @@ def _load_from(
     opened: OpenData, sources: Sources, requirements: Requirements, cache: ReferenceCache, findings: Findings
 ) -> _CheckedMapping:
     rows = _split(opened, findings)
-    reference, problems = _reference_for(opened, rows, sources.reference, requirements, cache)
+    reference, problems = _reference_for(opened, rows, sources, requirements, cache)
     findings.extend(problems)
 
     # Flags that name columns on both sides may name one that only the reference has.
@@ -211,8 +231,12 @@ def _load_from(
         fix = f"Give one with --reference or --policy. For a joint file, set {FLAGS['role'].setting}."
         findings.append(codes.REFERENCE_MISSING("There is no reference to judge the query against.", fix))
 
+    opened = reading.match_dimensions(opened, reference, findings)
     query = reading.read_query(opened, rows.query, reference, findings, for_verdict=requirements.verdict)
     validation.check_query(query, requirements, findings)
+    _check_sheet(query, reference, sources, findings)
+    if requirements.verdict and design.has_only_controls(query):
+        design.check_other_columns(query, reading.read_other_conditions(opened, query.rows), findings)
     expression, earlier = reading.locate_expression(opened, query.rows, sources), None
     if requirements.verdict:
         mapped = None if query.cells is None else query.cells.embedding
@@ -220,16 +244,34 @@ def _load_from(
             earlier = before.load(opened.data, query.rows, sources.embedding_before, expression, mapped, findings)
     if reference is None:
         return _CheckedMapping(query, before=earlier)
-    validation.check_together(query, reference, requirements, findings)
+    if requirements.verdict:
+        validation.check_together(query, reference, requirements, findings)
     if requirements.verdict and sources.reference is not None and rows.reference is not None:
         _check_replaced_reference(opened, rows.reference, reference, findings)
     if findings.errors or query.cells is None or reference.cells is None:
         return _CheckedMapping(query, reference, earlier)
 
     mapping = MappedQuery(reference.cells, query.cells, expression.names, earlier.values if earlier else None)
-    if requirements.verdict and sources.reference is None:
+    if not requirements.verdict:
+        return _CheckedMapping(query, reference, earlier, expression, mapping)
+    if sources.reference is None:
         mapping = _with_umap(mapping, opened, reference.rows, query.rows)
-    return _CheckedMapping(query, reference, earlier, expression, mapping)
+    other_readings = ambiguity.other_readings(query, reference, mapping, requirements, findings)
+    return _CheckedMapping(query, reference, earlier, expression, mapping, other_readings)
+
+
+def _check_sheet(query: RawCells, reference: RawCells | None, sources: Sources, findings: Findings) -> None:
+    if sources.reference is not None and not sources.reference.shares_sheet:
+        validation.check_sheet([query], findings)
+    elif reference is not None:  # without it, its rows would seem to match nothing
+        validation.check_sheet([query, reference], findings)
+
+
+def _check_sheet_is_pinned(reference: RawCells, findings: Findings) -> None:
+    if reference.sheet_sha256 is not None and reference.declared.sample_sheet_sha256 is None:
+        message = "The policy does not pin the reference's sample sheet, so an edit to it could change the baseline."
+        fix = f"Add `sample_sheet_sha256: {reference.sheet_sha256}` under `reference` in the policy."
+        findings.append(codes.SHEET_UNPINNED(message, fix))
 
 
 def _split(opened: OpenData, findings: Findings) -> RowsByRole:
@@ -243,15 +285,17 @@ def _split(opened: OpenData, findings: Findings) -> RowsByRole:
 
 
 def _reference_for(
-    query: OpenData, rows: RowsByRole, separate: LocatedSource | None, requirements: Requirements, cache: ReferenceCache
+    query: OpenData, rows: RowsByRole, sources: Sources, requirements: Requirements, cache: ReferenceCache
 ) -> _CheckedReference:
     query_samples = reading.sample_ids(query, rows.query)
-    if separate is not None:
+    if (separate := sources.reference) is not None:
         # The policy's own sheet describes no query, and no submission may change how it is read.
-        shares_sheet = separate.borrows_names and separate.sheet == query.source.sheet
-        return cache.load(separate, requirements, query_samples if shares_sheet else frozenset())
+        return cache.load(separate, requirements, query_samples if separate.shares_sheet else frozenset())
     if rows.reference is None:
         return _CheckedReference(None, ())
+    if "reference_embedding" in sources.flags:
+        source = replace(with_reference_embedding(query.source, sources.flags), shares_sheet=True)
+        return _load_reference(source, requirements, query_samples)
     return _reference_from(query, rows.reference, requirements, query_samples)
 
 
@@ -272,6 +316,8 @@ def _load_reference(
         if rows is None:
             raise InvalidInput(codes.REFERENCE_MISSING("All its cells have the query label.", "Give the reference."))
         checked = _reference_from(opened, rows, requirements, query_samples)
+        if checked.raw is not None and not source.shares_sheet:
+            validation.check_sheet([checked.raw], about_file)
     named = [finding.model_copy(update={"message": f"Reference: {finding.message}"}) for finding in about_file]
     update = {"check": CheckName.REFERENCE, "key": None}  # no key of the submitter's manifest is at fault
     return _CheckedReference(checked.raw, tuple(each.model_copy(update=update) for each in (*named, *checked.findings)))

@@ -27,11 +27,11 @@ def record(
 ) -> Provenance:
     joint = sources.reference is None and reference is not None
     policy_name, policy_sha256 = _policy(sources.policy)
-    earlier = {"embedding_before": sources.embedding_before}
+    query_only = {"case": sources.query.case if sources.query else None, "embedding_before": sources.embedding_before}
     if before is not None:
-        earlier = {"embedding_before": before.key, "before_derived_from": before.derived_from}
+        query_only |= {"embedding_before": before.key, "before_derived_from": before.derived_from}
     return Provenance(
-        query=describe(sources.query, query).model_copy(update=earlier),
+        query=describe(sources.query, query).model_copy(update=query_only),
         reference=describe(sources.query if joint else sources.reference, reference),
         manifest=name_of(sources.manifest.path) if sources.manifest else None,
         policy=policy_name,
@@ -61,6 +61,8 @@ def describe(source: LocatedSource | None, raw: RawCells | None) -> Input:
         columns=declared.columns,
         query_label=declared.query_label,
         control=declared.control,
+        sample_sheet=name_of(source.sheet),
+        sample_sheet_sha256=raw.sheet_sha256 if raw else None,
     )
     if raw is None or raw.fingerprint is None:
         return described

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,10 +16,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.flags import FLAGS
-from mapqc_gate.inputs import copies, embedding
+from mapqc_gate.inputs import copies, dimensions, embedding
+from mapqc_gate.inputs.dimensions import Names
 from mapqc_gate.inputs.embedding import Coordinates
 from mapqc_gate.inputs.expression import ExpressionSource
-from mapqc_gate.inputs.labels import cell_types, labels_in_use, meaning, tidy, with_counts
+from mapqc_gate.inputs.labels import (
+    labels_in_use,
+    meaning,
+    meanings,
+    understood,
+    understood_cell_types,
+    with_counts,
+    written_cell_types,
+)
+from mapqc_gate.inputs.lookalikes import is_query_like
 from mapqc_gate.inputs.samples import (
     Annotation,
     CellAnnotations,
@@ -29,18 +41,21 @@ from mapqc_gate.inputs.samples import (
     sample_table,
     unify_spellings,
 )
-from mapqc_gate.inputs.sheets import SHEET_FIELDS, fill_from_sheet
+from mapqc_gate.inputs.sheets import SHEET_FIELDS, SheetUse, fill_from_sheet
 from mapqc_gate.inputs.sources import LocatedSource, Sources
 from mapqc_gate.io.cells import CellData, Labels, Matrix, Rows, Sheet
+from mapqc_gate.io.files import sha256_of
 from mapqc_gate.io.opening import obtain, open_cells
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import Code, Findings, InvalidInput, all_quoted, counted, quoted, suggestion
-from mapqc_gate.models.manifest import Source
+from mapqc_gate.models.findings import Code, Findings, InvalidInput, all_quoted, counted, listed, quoted, suggestion
+from mapqc_gate.models.manifest import Columns, Source
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
+CONDITION_NAMES = r"(.*[ _.])?(condition|disease|diagnosis)([ _.](status|state|ontology_term_id))?"
+_MOST_OTHER_COLUMNS = 3
 _MOST_LEFT_OUT = 0.1  # a larger share of defective reference cells means that the wrong thing was named
 
 
@@ -57,6 +72,7 @@ class OpenData:
     absent: Collection[str]
     """The fields whose named column is not in the data."""
     sheet: Sheet | None
+    sheet_sha256: str | None
     embedding: str | None
     matrix: Matrix | None
 
@@ -83,6 +99,8 @@ class RawCells:
 
     role: Role
     declared: Source
+    case: tuple[str, ...] | None
+    """The case labels, if they were declared."""
     fields: frozenset[str]
     """Those that it has a column for."""
     rows: Rows
@@ -90,9 +108,16 @@ class RawCells:
     samples: Sequence[RawSample]
     sample: NDArray[np.int32]
     """Each cell's place in `samples`."""
+    left_out: Sequence[Annotation]
+    """Those of a reference's cells that are no controls."""
     cell_type: pd.Categorical | None
+    written_cell_type: pd.Categorical | None
+    """With its placeholders and spellings, for the checksum."""
+    sheet_use: SheetUse | None
+    sheet_sha256: str | None
     embedding: str | None
     dimensions: int | None
+    dimension_names: Names
     coordinates: Coordinates | None
 
     @property
@@ -109,7 +134,15 @@ class RawCells:
 
     @cached_property
     def fingerprint(self) -> copies.Fingerprint | None:
-        return None if self.cells is None else copies.fingerprint(self.cells)
+        return None if self.cells is None else copies.fingerprint(replace(self.cells, cell_type=self.written_cell_type))
+
+    @cached_property
+    def positions(self) -> copies.Positions | None:
+        """On a grid of its own, as a reference needs them for each of its queries."""
+        if self.cells is None or self.fingerprint is None:
+            return None
+        hashes = self.fingerprint.hashes
+        return copies.Positions.of(self.cells, hashes, copies.Grid.fitting(self.cells.embedding, hashes))
 
 
 def column_name(declared: Source, field: str) -> str:
@@ -122,12 +155,10 @@ def open_data(source: LocatedSource, findings: Findings, before: str | None = No
     declared = source.declared
     local = obtain(source.place, declared.sha256)
     with open_cells(local, declared, before) as data:
-        sheet = None
+        sheet, sheet_sha256 = None, None
         if source.sheet is not None:
-            from mapqc_gate.io.tables import read_sheet
-
             with findings.gathering("sample_sheet"):
-                sheet = read_sheet(source.sheet, declared.columns)
+                sheet, sheet_sha256 = _read_sheet(source.sheet, declared)
 
         labels, absent = {}, []
         for field, column in declared.columns:
@@ -145,27 +176,48 @@ def open_data(source: LocatedSource, findings: Findings, before: str | None = No
                 message = f"No embedding is named, and {quoted(name)} is the only one that could be meant."
                 findings.append(codes.EMBEDDING_CHOSEN(message, "Check that it is the mapped one, and name it."))
             matrix = embedding.find(data, name)
-        yield OpenData(source, local, data, labels, absent, sheet, name, matrix)
+        yield OpenData(source, local, data, labels, absent, sheet, sheet_sha256, name, matrix)
+
+
+def _read_sheet(path: Path, declared: Source) -> tuple[Sheet, str]:
+    """With its checksum."""
+    from mapqc_gate.io.tables import read_sheet
+
+    sheet, sha256 = read_sheet(path, declared.columns), sha256_of(path)
+    if declared.sample_sheet_sha256 not in (None, sha256):
+        message = (
+            f"The sheet {quoted(path.name)} has the checksum {sha256}, not the pinned {declared.sample_sheet_sha256}."
+        )
+        fix = "Get the sheet that was pinned or, if it was changed on purpose, update `sample_sheet_sha256`."
+        raise InvalidInput(codes.CHECKSUM_MISMATCH(message, fix, key="sample_sheet_sha256"))
+    return sheet, sha256
 
 
 def split_roles(opened: OpenData, findings: Findings, *, need_query: bool) -> RowsByRole:
     """The rows of a joint file. Every label but the query's means reference."""
     role, label, column = opened.labels["role"], opened.source.declared.query_label, quoted(opened.column("role"))
-    names = [*map(tidy, role.names), None]
+    declared = meanings([] if label is None else [label])
+    names = [*(understood(name, "role", declared) for name in role.names), None]
     used = [(name, count) for name, count in zip(names, role.counts().tolist(), strict=True) if count]
     if unlabelled := sum(count for name, count in used if name is None):
-        message = f"The role column {column} is empty for {counted(unlabelled, 'cell')}."
+        message = f"The role column {column} is empty or a placeholder for {counted(unlabelled, 'cell')}."
         raise InvalidInput(codes.LABELS_MISSING(message, "Mark every cell as query or reference.", key="columns.role"))
 
-    meanings = {meaning(name) for name, _ in used if name}
-    if label is None or (need_query and meaning(label) not in meanings):
+    present = meanings(name for name, _ in used if name)
+    if label is None or (need_query and meaning(label) not in present):
         problem = "No query label is given for" if label is None else f"No cell has the label {quoted(label)} in"
         message = f"{problem} the role column {column}. Its labels are: {with_counts(used)}."
         nearest = suggestion(label or "query", [name for name in names if name])
         fix = f"{nearest}Give the query cells' label with {FLAGS['query_label'].setting}."
         raise InvalidInput(codes.QUERY_NOT_FOUND(message, fix, key="query_label"))
 
-    if len(others := sorted(meanings - {meaning(label)})) > 1:
+    if len(others := sorted(present - declared)) > 1:
+        if doubtful := [name for name, _ in used if name and meaning(name) in others and is_query_like(name, label)]:
+            message = (
+                f"In the role column {column}, {all_quoted(doubtful)} would count as reference, but looks like a query."
+            )
+            fix = f"Give these cells the label {quoted(label)}, or remove them."
+            raise InvalidInput(codes.ROLE_UNCLEAR(message, fix, key="columns.role"))
         message = f"All of these labels in the role column {column} count as reference: {all_quoted(others)}."
         findings.append(codes.REFERENCE_ROLES(message, "Remove the cells of any other query.", key="columns.role"))
     is_query = np.array([name is not None and meaning(name) == meaning(label) for name in names]).take(role.codes)
@@ -174,30 +226,62 @@ def split_roles(opened: OpenData, findings: Findings, *, need_query: bool) -> Ro
 
 
 def sample_ids(opened: OpenData, rows: Rows | None) -> frozenset[str]:
-    """The ids on these rows, if a sheet was read, which could mistake them for the other side's."""
+    """The meanings of the ids on these rows, if a sheet was read, which could mistake them for the other side's."""
     if rows is None or opened.sheet is None or "sample" not in opened.labels:
         return frozenset()
-    return frozenset(labels_in_use(opened.labels["sample"][rows]))
+    return meanings(labels_in_use(opened.labels["sample"][rows]))
 
 
 def read_annotations(
     opened: OpenData, rows: Rows, findings: Findings, query_samples: Collection[str] = ()
-) -> CellAnnotations:
-    annotations = annotate(opened.labels, rows)
+) -> tuple[CellAnnotations, SheetUse | None]:
+    """As they are spelt in the data and, where that has none, in the sheet."""
+    declared = meanings(opened.source.declared.control) | meanings(opened.source.case)
+    annotations = annotate(opened.labels, rows, declared)
     if opened.sheet is None:
-        return annotations
-    return CellAnnotations(
-        annotations.codes, fill_from_sheet(annotations.distinct, opened.sheet, findings, query_samples)
-    )
+        return annotations, None
+    use = fill_from_sheet(annotations.distinct, opened.sheet, declared, findings, query_samples)
+    return CellAnnotations(annotations.codes, [filled for filled, _ in use.matches]), use
+
+
+def _unified(annotations: CellAnnotations, reference: RawCells | None, findings: Findings) -> CellAnnotations:
+    known_datasets = {sample.dataset for sample in reference.samples} if reference else set()
+    unified = unify_spellings(annotations.distinct, known_datasets)
+    for field in ("sample", "donor"):
+        pairs = zip(annotations.distinct, unified, strict=True)
+        _report_spellings(field, [(written.label(field), read.label(field)) for written, read in pairs], findings)
+    return CellAnnotations(annotations.codes, unified)
+
+
+def _report_spellings(
+    field: str, written_and_read: Iterable[tuple[str | None, str | None]], findings: Findings
+) -> None:
+    changed = {
+        f"{quoted(written)} as {quoted(read)}"
+        for written, read in written_and_read
+        if written and read and written != read
+    }
+    if changed:
+        message = f"Spellings of a {field.replace('_', ' ')} were read as one: {listed(sorted(changed), 8)}."
+        fix = "If they are not the same, give them names that differ by more than case, spaces or leading zeros."
+        findings.append(codes.SPELLINGS_MERGED(message, fix, key=f"columns.{field}"))
+
+
+def match_dimensions(opened: OpenData, reference: RawCells | None, findings: Findings) -> OpenData:
+    """The query's data, with the columns of its embedding in the reference's order."""
+    if opened.matrix is not None and reference is not None and reference.dimensions is not None:
+        with findings.gathering("embedding"):
+            matrix = dimensions.matched(opened.matrix, reference.dimensions, reference.dimension_names, findings)
+            return replace(opened, matrix=matrix)
+    return opened
 
 
 def read_query(
     opened: OpenData, rows: Rows, reference: RawCells | None, findings: Findings, *, for_verdict: bool
 ) -> RawCells:
     """Every cell is kept, since leaving one out could hide a fault."""
-    annotations = read_annotations(opened, rows, findings)
-    known_datasets = {sample.dataset for sample in reference.samples} if reference else set()
-    annotations = CellAnnotations(annotations.codes, unify_spellings(annotations.distinct, known_datasets))
+    annotations, sheet_use = read_annotations(opened, rows, findings)
+    annotations = _unified(annotations, reference, findings)
     coordinates = None
     with findings.gathering("embedding"):
         if (matrix := _latent_matrix(opened, for_verdict)) is not None:
@@ -206,17 +290,20 @@ def read_query(
                 coordinates = embedding.read_coordinates(matrix, rows, offset, zeros_are_missing=for_verdict)
             else:
                 coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=for_verdict)
-    return _raw_cells("query", opened, rows, annotations, coordinates, findings)
+    known_types = () if reference is None or reference.cell_type is None else reference.cell_type.categories
+    return _raw_cells("query", opened, rows, annotations, coordinates, findings, sheet_use, known_types=known_types)
 
 
 def read_reference(
     opened: OpenData, rows: Rows, query_samples: Collection[str], findings: Findings, *, for_verdict: bool
 ) -> RawCells:
     """Cells that cannot serve as a baseline are left out, before their coordinates take up memory."""
-    annotations = read_annotations(opened, rows, findings, query_samples)
-    annotations = CellAnnotations(annotations.codes, unify_spellings(annotations.distinct))
+    annotations, sheet_use = read_annotations(opened, rows, findings, query_samples)
+    annotations, left_out = _unified(annotations, None, findings), []
     if for_verdict or opened.source.declared.control:
-        rows, annotations = _without(_cases(opened, annotations, findings), rows, annotations)
+        is_case = _cases(opened, annotations.distinct, findings)
+        if left_out := list(compress(annotations.distinct, is_case)):
+            rows, annotations = _without(annotations.by_cell(is_case), rows, annotations)
     for field in ("sample", "dataset"):
         with findings.gathering(f"columns.{field}"):
             rows, annotations = _without(_unlabelled(opened, field, annotations, findings), rows, annotations)
@@ -233,7 +320,7 @@ def read_reference(
                 _report_left_out(damaged, defect, codes.COORDINATES_DAMAGED, fix, findings)
                 rows, annotations = _without(damaged, rows, annotations)
                 coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=False)
-    return _raw_cells("reference", opened, rows, annotations, coordinates, findings)
+    return _raw_cells("reference", opened, rows, annotations, coordinates, findings, sheet_use, left_out=left_out)
 
 
 def _latent_matrix(opened: OpenData, for_verdict: bool) -> Matrix | None:
@@ -249,44 +336,62 @@ def _raw_cells(
     annotations: CellAnnotations,
     coordinates: Coordinates | None,
     findings: Findings,
+    sheet_use: SheetUse | None,
+    *,
+    left_out: Sequence[Annotation] = (),
+    known_types: Iterable[str] = (),
 ) -> RawCells:
     samples, sample = gather_samples(annotations, role)
-    cell_type = None
+    written = None
     if "cell_type" in opened.labels:
         with findings.gathering("columns.cell_type"):
-            cell_type = cell_types(opened.labels["cell_type"][rows], opened.column("cell_type"))
+            written = written_cell_types(opened.labels["cell_type"][rows], opened.column("cell_type"))
+    cell_type = understood_cell_types(written, known_types)
+    if written is not None and cell_type is not None:
+        read = {meaning(name): name for name in cell_type.categories}
+        _report_spellings("cell_type", [(name, read.get(meaning(name))) for name in written.categories], findings)
     return RawCells(
         role=role,
         declared=opened.source.declared,
+        case=opened.source.case,
         fields=opened.fields,
         rows=rows,
         samples=samples,
         sample=sample,
+        left_out=left_out,
         cell_type=cell_type,
+        written_cell_type=written,
+        sheet_use=sheet_use,
+        sheet_sha256=opened.sheet_sha256,
         embedding=opened.embedding,
         dimensions=opened.matrix.shape[1] if opened.matrix else None,
+        dimension_names=opened.matrix.columns if opened.matrix else None,
         coordinates=coordinates,
     )
 
 
-def _cases(opened: OpenData, annotations: CellAnnotations, findings: Findings) -> NDArray[np.bool_] | None:
-    """Which reference cells to leave out for their condition."""
+def _cases(opened: OpenData, annotations: Sequence[Annotation], findings: Findings) -> list[bool]:
+    """Which of a reference's annotations to leave out. Cells without a condition go with the rest of their sample."""
     control = opened.source.declared.control
-    controls = {meaning(label) for label in control}
-    is_case = [each.condition is not None and meaning(each.condition) not in controls for each in annotations.distinct]
-    cases = [each for each, case in zip(annotations.distinct, is_case, strict=True) if case]
-    if not cases:
-        return None
+    controls = meanings(control)
+    is_case = [each.condition is not None and meaning(each.condition) not in controls for each in annotations]
+    case_samples = {(each.dataset, each.sample) for each in compress(annotations, is_case)}
+    is_case = [
+        case or (each.condition is None and (each.dataset, each.sample) in case_samples)
+        for each, case in zip(annotations, is_case, strict=True)
+    ]
+    if not (cases := list(compress(annotations, is_case))):
+        return is_case
     labels = with_counts((each.condition, each.cells) for each in cases)
     fix = f"If any of these labels means control, add it to {FLAGS['control'].setting}."
     if all(is_case):
         message = f"No reference cell has a control label (given: {all_quoted(control)}). Its conditions are: {labels}."
         findings.append(codes.REFERENCE_TOO_SMALL(message, fix, key="control"))
-        return None
+        return [False] * len(annotations)
     cells = counted(sum(each.cells for each in cases), "reference cell")
     message = f"Left out: {cells} whose condition is not a control label: {labels}."
     findings.append(codes.REFERENCE_CASES_LEFT_OUT(message, fix, key="control"))
-    return annotations.by_cell(is_case)
+    return is_case
 
 
 def _unlabelled(
@@ -348,6 +453,26 @@ def locate_expression(opened: OpenData, rows: Rows, sources: Sources) -> Express
         other=sources.expression,
         layer=sources.layer,
     )
+
+
+def read_other_conditions(opened: OpenData, rows: Rows) -> dict[str, list[str]]:
+    """The labels on these rows in the first few other columns that are named like a condition."""
+    declared, others = opened.source.declared, {}
+    named = {column for _, column in declared.columns}
+    columns = [
+        name for name in opened.data.columns if name not in named and re.fullmatch(CONDITION_NAMES, name[:200], re.I)
+    ]
+    for column in columns[:_MOST_OTHER_COLUMNS]:
+        with suppress(InvalidInput):
+            labels = opened.data.labels(column)
+            if labels is None:  # of a table, only the named columns were read
+                with open_cells(
+                    opened.local, declared.model_copy(update={"columns": Columns(condition=column)})
+                ) as data:
+                    labels = data.labels(column)
+            if labels is not None:
+                others[column] = labels_in_use(labels[rows])
+    return others
 
 
 def read_umap(data: CellData, rows: Rows) -> NDArray[np.float32] | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.inputs.labels import meaning, most_common_first, tidy, usual_spellings
+from mapqc_gate.inputs.labels import as_it_looks, meaning, most_common_first, understood, usual_spellings
 from mapqc_gate.io.cells import Labels, Rows, require_within
 from mapqc_gate.io.limits import MAX_LABELS
 
@@ -73,7 +73,8 @@ def count_of(rows: Rows) -> int:
     return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
 
 
-def annotate(labels: Mapping[str, Labels], rows: Rows) -> CellAnnotations:
+def annotate(labels: Mapping[str, Labels], rows: Rows, declared: Collection[str] = ()) -> CellAnnotations:
+    """`declared` are the meanings of the control and case labels."""
     columns = {field: labels[field][rows] for field in SAMPLE_FIELDS if field in labels}
     cells = count_of(rows)
     codes, size = np.zeros(cells, np.intp), 1
@@ -93,15 +94,17 @@ def annotate(labels: Mapping[str, Labels], rows: Rows) -> CellAnnotations:
         example[codes] = np.arange(cells)
 
     counts = np.bincount(codes, minlength=size)
-    texts = [_texts(columns.get(field), example[counts > 0]) for field in SAMPLE_FIELDS]
+    texts = [_texts(columns.get(field), example[counts > 0], field, declared) for field in SAMPLE_FIELDS]
     distinct = [Annotation(*row) for row in zip(*texts, counts[counts > 0].tolist(), strict=True)]
     return CellAnnotations(_without_gaps(codes, counts), distinct)
 
 
-def _texts(column: Labels | None, cells: NDArray[np.intp]) -> list[str | None]:
+def _texts(column: Labels | None, cells: NDArray[np.intp], field: str, declared: Collection[str]) -> list[str | None]:
     if column is None:
         return [None] * len(cells)
-    return [tidy(column.names[code]) if code >= 0 else None for code in column.codes[cells].tolist()]
+    codes, named = column.codes[cells].tolist(), declared if field == "condition" else ()
+    texts = {code: understood(column.names[code], field, named) for code in set(codes) if code >= 0}
+    return [texts.get(code) for code in codes]
 
 
 def _without_gaps(codes: NDArray[np.intp], counts: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -116,10 +119,44 @@ def unify_spellings(annotations: Sequence[Annotation], known_datasets: Collectio
     usual = usual_spellings((each.dataset, each.cells) for each in annotations)
     datasets = {label: known.get(meaning(spelling), spelling) for label, spelling in usual.items()}
     conditions = usual_spellings((each.condition, each.cells) for each in annotations)
-    return [
+    unified = [
         each._replace(dataset=datasets.get(each.dataset), condition=conditions.get(each.condition))
         for each in annotations
     ]
+    samples = _sample_spellings(unified)
+    donors = {
+        key: most_common_first((each.donor, each.cells) for each in own)[0]
+        for key, own in by_id(unified, "donor").items()
+    }
+    return [
+        each._replace(
+            sample=samples.get((each.dataset, each.sample)),
+            donor=each.donor and donors[each.dataset, meaning(each.donor)],
+        )
+        for each in unified
+    ]
+
+
+def by_id(annotations: Sequence[Annotation], field: str) -> dict[tuple[str | None, str], list[Annotation]]:
+    """The annotations of each sample or donor, by its dataset and the meaning of its id."""
+    members = defaultdict(list)
+    for each in annotations:
+        if (label := each.label(field)) is not None:
+            members[each.dataset, meaning(label)].append(each)
+    return members
+
+
+def _sample_spellings(annotations: Sequence[Annotation]) -> dict[tuple[str | None, str | None], str]:
+    """By dataset and id. `a1` and `A1` can be two wells, so only one donor and condition make them one sample."""
+    spellings: dict[tuple[str | None, str | None], str] = {}
+    for (dataset, _), own in by_id(annotations, "sample").items():
+        traits = {(each.donor and as_it_looks(each.donor), each.condition) for each in own}
+        is_one = len(traits) == 1 and own[0].donor is not None
+        ids = most_common_first((each.sample, each.cells) for each in own)
+        usual: dict[str, str] = {}
+        for each_id in ids:
+            spellings[dataset, each_id] = ids[0] if is_one else usual.setdefault(as_it_looks(each_id), each_id)
+    return spellings
 
 
 def gather_samples(annotations: CellAnnotations, role: Role) -> tuple[list[RawSample], NDArray[np.int32]]:

@@ -43,6 +43,10 @@ class LocatedSource:
     sheet: Path | None = None
     borrows_names: bool = False
     """True for a reference whose columns were named along with the query's, so that it may lack some of them."""
+    shares_sheet: bool = False
+    """True for a reference whose sheet is the query's too."""
+    case: tuple[str, ...] | None = None
+    """The case labels, if they were declared."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,13 @@ def resolve(
     if reference_place is not None:
         if rules.policy.reference is not None:
             overrides.append("--reference")
-        located = replace(_with_flags(_moved(located or query, reference_place), given), borrows_names=True)
+        located = _with_flags(_moved(located or query, reference_place), given)
+        shares_sheet = query is not None and located.sheet == query.sheet
+        located = replace(located, borrows_names=True, shares_sheet=shares_sheet)
+    if located is not None and "reference_embedding" in given:
+        if rules.policy.reference is not None and rules.policy.reference.embedding != given["reference_embedding"]:
+            overrides.append(FLAGS["reference_embedding"].option)
+        located = with_reference_embedding(located, given)
     return Sources(
         given, rules, manifest, query, located, tuple(overrides), expression_place, layer and encodable(layer)
     )
@@ -146,7 +156,12 @@ def resolve_reference(
     located = _pinned_reference(rules, findings)
     if data is not None:
         located = _moved(located, as_place(data, "data"))
-    return None if located is None else _with_flags(located, given), rules.policy
+    return None if located is None else with_reference_embedding(_with_flags(located, given), given), rules.policy
+
+
+def with_reference_embedding(source: LocatedSource, flags: GivenFlags) -> LocatedSource:
+    name = flags.get("reference_embedding", source.declared.embedding)
+    return replace(source, declared=source.declared.model_copy(update={"embedding": name}))
 
 
 def checked_flags(flags: Mapping[str, object]) -> dict[str, FlagValue]:
@@ -264,7 +279,8 @@ def _locate(
         return None
     name = public(source.data) if isinstance(place, Address) else name_of(place)
     keys = {key: getattr(source, key) for key in Source.model_fields}
-    return LocatedSource(place, Source(**keys | {"data": name}), sheet)
+    case = source.case if isinstance(source, Submission) else None
+    return LocatedSource(place, Source(**keys | {"data": name}), sheet, case=case)
 
 
 def _moved(model: LocatedSource | None, place: Place) -> LocatedSource:
@@ -272,7 +288,7 @@ def _moved(model: LocatedSource | None, place: Place) -> LocatedSource:
     name = name_of(place) or ""
     if model is None:
         return LocatedSource(place, Source(data=name))
-    return LocatedSource(place, model.declared.model_copy(update={"data": name, "sha256": None}), model.sheet)
+    return replace(model, place=place, declared=model.declared.model_copy(update={"data": name, "sha256": None}))
 
 
 def _with_flags(source: LocatedSource, flags: GivenFlags) -> LocatedSource:
@@ -280,9 +296,12 @@ def _with_flags(source: LocatedSource, flags: GivenFlags) -> LocatedSource:
         update={key: flags[key] for key in Columns.model_fields if key in flags}
     )
     others = {key: value for key, value in flags.items() if key in Source.model_fields and key != "sample_sheet"}
-    declared = source.declared.model_copy(update={"columns": columns, **others})
-    sheet = flags.get("sample_sheet")
-    return replace(source, declared=declared, sheet=sheet if isinstance(sheet, Path) else source.sheet)
+    source = replace(source, declared=source.declared.model_copy(update={"columns": columns, **others}))
+    if isinstance(sheet := flags.get("sample_sheet"), Path):
+        source = replace(source, sheet=sheet, declared=source.declared.model_copy(update={"sample_sheet_sha256": None}))
+    if isinstance(case := flags.get("case"), tuple):
+        source = replace(source, case=case)
+    return source
 
 
 def _overridden(submission: Submission, flags: GivenFlags) -> list[str]:

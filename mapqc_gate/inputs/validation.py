@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapqc_gate.flags import FLAGS
-from mapqc_gate.inputs import copies, embedding
-from mapqc_gate.inputs.labels import meaning, with_counts
+from mapqc_gate.inputs import copies, design, embedding, sheets
+from mapqc_gate.inputs.labels import meaning, meanings, with_counts
 from mapqc_gate.inputs.reading import OpenData, RawCells, column_name
-from mapqc_gate.inputs.samples import Role
+from mapqc_gate.inputs.samples import RawSample, Role, by_id
 from mapqc_gate.inputs.sheets import SHEET_FIELDS
 from mapqc_gate.io.cells import require_within
 from mapqc_gate.io.limits import MAX_QUERY_SAMPLES, MAX_SAMPLES_BY_TYPES
@@ -76,8 +76,59 @@ def check_columns(
 def check_reference(reference: RawCells, requirements: Requirements, findings: Findings) -> None:
     if requirements.verdict:
         _check_values(reference, findings)
+        _check_sample_ids(reference, findings)
+        _check_reference_conditions(reference, findings)
+        if reference.cells and reference.fingerprint and reference.positions and not findings.errors:
+            copies.check_within(
+                reference.cells, reference.fingerprint.hashes, reference.positions, "reference", findings
+            )
     if reference.fields.issuperset(requirements.fields("reference")) and not findings.errors:
         check_size([(sample.dataset, sample.cells) for sample in reference.samples], requirements, findings)
+
+
+def without_condition(reference: RawCells) -> list[RawSample]:
+    """The samples in which no cell has a condition, if others have one."""
+    lacking = [sample for sample in reference.samples if not sample.labels("condition")]
+    return lacking if len(lacking) < len(reference.samples) else []
+
+
+def _check_reference_conditions(reference: RawCells, findings: Findings) -> None:
+    lacking = [
+        (sample.name, each.cells)
+        for sample in reference.samples
+        for each in sample.annotations
+        if each.condition is None
+    ]
+    if lacking and (reference.left_out or len(lacking) < len(reference.annotations)):
+        cells = counted(sum(count for _, count in lacking), "reference cell")
+        message = f"Unlike the rest, {cells} have no condition, and count as controls: {with_counts(lacking)}."
+        fix = "Give these samples their condition, since cases in the baseline would hide a batch effect."
+        findings.append(codes.REFERENCE_UNLABELLED(message, fix, key="columns.condition"))
+
+
+def _check_sample_ids(raw: RawCells, findings: Findings) -> None:
+    """Ids of one meaning that were not merged are two samples only if their donors differ."""
+    doubtful = []
+    for annotations in by_id(raw.annotations, "sample").values():
+        ids = sorted({each.sample or "" for each in annotations})
+        donors = [{each.donor for each in annotations if each.sample == one_id} for one_id in ids]
+        everyone = set[str | None]().union(*donors)
+        if len(ids) > 1 and (None in everyone or len(everyone) < sum(map(len, donors))):
+            doubtful.append(" and ".join(map(quoted, ids[:3])))
+    if doubtful:
+        message = f"These {raw.role} ids could be spellings of one sample, or different samples: {listed(doubtful, 6)}."
+        fix = "Spell each sample in one way, and let different ids differ by more than case or leading zeros."
+        findings.append(codes.SAMPLES_AMBIGUOUS(message, fix, key="columns.sample"))
+
+
+def check_sheet(sides: Sequence[RawCells], findings: Findings) -> None:
+    """`sides` are those that read one sheet."""
+    uses = [raw.sheet_use for raw in sides if raw.sheet_use is not None and "sample" in raw.fields]
+    if not uses:
+        return
+    sheets.check_sheet(uses, findings)
+    if sides[0].role == "query":
+        design.check_unused_lines(sides[0], sheets.unused_lines(uses), findings)
 
 
 def check_size(samples: Collection[tuple[str, int]], requirements: Requirements, findings: Findings) -> None:
@@ -107,7 +158,8 @@ def check_query(query: RawCells, requirements: Requirements, findings: Findings)
     for field in dict.fromkeys([*requirements.fields("query"), "dataset"]):
         _check_complete(query, field, findings)
     if requirements.verdict:
-        _check_controls(query, findings)
+        design.check_conditions(query, findings)
+        _check_sample_ids(query, findings)
         _check_samples(query, findings)
     if query.coordinates is not None and query.embedding is not None:
         with findings.gathering("embedding"):
@@ -133,10 +185,9 @@ def _require_undamaged(name: str, coordinates: embedding.Coordinates, query: Raw
 
 
 def _check_values(raw: RawCells, findings: Findings) -> None:
-    if raw.cells is not None and raw.fingerprint is not None and raw.embedding is not None:
+    if raw.cells is not None and raw.embedding is not None:
         with findings.gathering("embedding"):
             embedding.require_informative(raw.embedding, raw.role, raw.cells.embedding)
-            copies.check_piles(raw.cells, raw.fingerprint.points, raw.role, findings)
 
 
 def _check_complete(query: RawCells, field: str, findings: Findings) -> None:
@@ -144,33 +195,29 @@ def _check_complete(query: RawCells, field: str, findings: Findings) -> None:
     if not lacking or field not in query.fields:
         return
     cells = counted(sum(each.cells for each in lacking), "query cell")
-    message = f"The {field} column {quoted(column_name(query.declared, field))} is empty or `nan` for {cells}."
-    fix = "Add it to the query's `obs` before joining it to the reference"
-    if field != "sample":
+    message = f"The {field} column {quoted(column_name(query.declared, field))} is empty or a placeholder for {cells}."
+    if field == "sample":
+        fix = "Add it to the query's `obs` before joining it to the reference. Remove doublets and unassigned cells."
+    else:
         message += f" By sample: {with_counts((each.sample, each.cells) for each in lacking)}."
-        fix += f", or give a row for each of these samples in a sample sheet, with {FLAGS['sample_sheet'].setting}"
-    findings.append(codes.LABELS_MISSING(message, f"{fix}.", key=f"columns.{field}"))
-
-
-def _check_controls(query: RawCells, findings: Findings) -> None:
-    control = query.declared.control
-    labelled = [(each.condition, each.cells) for each in query.annotations if each.condition is not None]
-    found = sorted({label for label, _ in labelled})
-    if control and (not found or set(map(meaning, control)) & set(map(meaning, found))):
-        return
-    message = f"No query cell has the control label {all_quoted(control)}." if control else "No control label is given."
-    if found:
-        message += f" The labels in {quoted(column_name(query.declared, 'condition'))} are: {with_counts(labelled)}."
-    fix = (
-        f"{suggestion(control[0], found) if control else ''}Give the label of the control samples with "
-        f"{FLAGS['control'].setting}. A query needs samples in the reference's state, such as healthy ones, to be "
-        "judged."
-    )
-    findings.append(codes.CONTROLS_MISSING(message, fix, key="control"))
+        fix = (
+            "Add it to the query's `obs` before joining it to the reference, or give a row for each of these samples "
+            f"in a sample sheet, with {FLAGS['sample_sheet'].setting}."
+        )
+    if query.sheet_use is not None and field in query.sheet_use.fields:
+        if lines := query.sheet_use.lines_of(lacking):
+            message += f" The sample sheet has no {field} on {sheets.line_numbers(lines)}."
+            fix = f"Fill in the {field} of every sample in the sheet, controls included."
+        else:
+            message += " The sample sheet has no row for these samples."
+            fix = "Give each of them a row, under the id that it has in the data."
+    if field == "condition":
+        fix += " If a word such as `None` or `unknown` is a real condition, give it as a control or case label."
+    findings.append(codes.LABELS_MISSING(message, fix, key=f"columns.{field}"))
 
 
 def _check_samples(query: RawCells, findings: Findings) -> None:
-    controls = set(map(meaning, query.declared.control))
+    controls = meanings(query.declared.control)
     samples = [sample for sample in query.samples if sample.id]
     mixed = []
     for sample in samples:
@@ -188,23 +235,28 @@ def _check_samples(query: RawCells, findings: Findings) -> None:
 
 
 def check_together(query: RawCells, reference: RawCells, requirements: Requirements, findings: Findings) -> None:
-    """What shows only when both sides are looked at."""
-    if query.dimensions and reference.dimensions and query.dimensions != reference.dimensions:
-        message = (
-            f"The query's embedding has {counted(query.dimensions, 'dimension')}, "
-            f"and the reference's has {reference.dimensions:,}."
-        )
-        fix = "Name the embedding that mapping onto this reference gave, not the query's own."
-        findings.append(codes.DIMENSIONS_DIFFER(message, fix, key="embedding"))
+    """What shows only when both sides are looked at, and matters only to a verdict."""
+    if query.cells is None or reference.cells is None:
         return
-    if not requirements.verdict or query.cells is None or reference.cells is None:
-        return
-    if query.fingerprint is not None and reference.fingerprint is not None:
-        copies.check_copies(query.cells, query.fingerprint.points, reference.fingerprint.points, findings)
+    if query.fingerprint and reference.positions and query.dimensions == reference.dimensions:
+        positions = copies.Positions.of(query.cells, query.fingerprint.hashes, reference.positions.grid)
+        if not any(finding.code == codes.EMBEDDING_UNSUITABLE.code for finding in findings):
+            copies.check_within(query.cells, query.fingerprint.hashes, positions, "query", findings)
+            copies.check_between(query.cells, positions, reference.cells, reference.positions, findings)
     _check_breakdown(query.cells, reference.cells, findings)
     excluded = requirements.excludes_pairs({sample.dataset for sample in reference.samples})
     _check_datasets(query.cells, reference.cells, excluded, findings)
-    _check_control_labels(query.declared.control, (query.cells, reference.cells), findings)
+    if not excluded:
+        _check_shared_samples(query, reference, findings)
+    design.check_control_labels(query, reference, findings)
+
+
+def _check_shared_samples(query: RawCells, reference: RawCells, findings: Findings) -> None:
+    known = {(sample.dataset, meaning(sample.id)) for sample in reference.samples}
+    if shared := [sample.name for sample in query.samples if (sample.dataset, meaning(sample.id)) in known]:
+        message = f"These samples are in both the query and the reference, in one dataset: {all_quoted(shared)}."
+        fix = "Keep each sample on one side. If they are other samples, give them other ids or another dataset."
+        findings.append(codes.SAMPLE_SHARED(message, fix, key="columns.sample"))
 
 
 def _check_breakdown(query: Cells, reference: Cells, findings: Findings) -> None:
@@ -225,15 +277,6 @@ def _check_datasets(query: Cells, reference: Cells, excluded: bool, findings: Fi
         message = f"The query's dataset {all_quoted(shared)} is also in the reference. {effect}."
         fix = "If it is another study, give it another name. A query that the reference was built from is an easy test."
         findings.append(codes.DATASET_SHARED(message, fix, key="columns.dataset"))
-
-
-def _check_control_labels(control: Collection[str], sides: Sequence[Cells], findings: Findings) -> None:
-    seen = {meaning(label) for cells in sides for label in cells.samples["condition"] if label is not None}
-    unused = [label for label in control if meaning(label) not in seen]
-    if 0 < len(unused) < len(control):
-        message = f"No sample has the control label {all_quoted(unused)}."
-        fix = "Check its spelling, since controls under another spelling count as cases."
-        findings.append(codes.CONTROL_LABEL_UNUSED(message, fix, key="control"))
 
 
 def check_same_space(name: str, some: NDArray[np.float32], count: int, reference: Cells, findings: Findings) -> None:

@@ -7,7 +7,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -30,6 +30,7 @@ from mapqc_gate.io.cells import (
     require_within,
 )
 from mapqc_gate.io.formats import Unreadable, reading, wrong_format
+from mapqc_gate.io.limits import MAX_DIMENSIONS
 from mapqc_gate.io.stores import Element
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
@@ -82,7 +83,16 @@ class AnnDataCells:
             with self._reading(what):
                 return matrix.read(rows)
 
-        return replace(matrix, read=read)
+        columns = self._variable_names(matrix) if key == "X" else None
+        return replace(matrix, read=read, columns=matrix.columns or columns)
+
+    def _variable_names(self, x: Matrix) -> tuple[str, ...] | None:
+        """Those of an `X` that is narrow enough to be an embedding. It can be used without them."""
+        if len(x.shape) == 2 and x.shape[1] <= MAX_DIMENSIONS and not isinstance(self._adata, _SharedParts):
+            with suppress(InvalidInput), self._reading("`var`"):
+                if len(self._adata.var) == x.shape[1]:
+                    return tuple(map(as_text, row_names(self._adata.var, slice(None))))
+        return None
 
     def names(self, rows: slice) -> pd.Index:
         with self._reading("the list of cell names"):

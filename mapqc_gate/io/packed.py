@@ -1,7 +1,7 @@
 """Writes a small h5ad, a block at a time. The same cells always give the same bytes, and so the same checksum."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,18 @@ _COMPRESSED = {"compression": "gzip", "fletcher32": True}
 def write_packed(
     path: Path, names: Sequence[str], columns: Mapping[str, Labels], matrices: Mapping[str, Matrix]
 ) -> None:
-    """A matrix named `X` is stored as X, and any other in obsm."""
+    """A matrix named `X` is stored as X, and any other in obsm: as a data frame, if its columns have names."""
     with _create(path) as file:
         _mark(file, "anndata", "0.1.0")
         _frame(file, "obs", names, columns)
-        _frame(file, "var", [str(i) for i in range(matrices["X"].shape[1])] if "X" in matrices else [], {})
+        x = matrices.get("X")
+        _frame(file, "var", [] if x is None else x.columns or [str(i) for i in range(x.shape[1])], {})
         obsm = _mark(file.create_group("obsm"), "dict", "0.1.0")
         for key, matrix in matrices.items():
-            _matrix(file if key == "X" else obsm, key, matrix)
+            if key != "X" and matrix.columns is not None:
+                _named_matrix(obsm, key, matrix, matrix.columns, names)
+            else:
+                _matrix(file if key == "X" else obsm, key, matrix)
 
 
 def is_packed(path: Path) -> bool:
@@ -77,13 +81,18 @@ def _mark(element: Any, kind: str, version: str = "0.2.0") -> Any:
     return element
 
 
-def _frame(file: Any, key: str, index: Sequence[str], columns: Mapping[str, Labels]) -> None:
+def _empty_frame(file: Any, key: str, index: Sequence[str], columns: Collection[str]) -> Any:
     frame = _mark(file.create_group(key), "dataframe")
     index_key = "_index"
     while index_key in columns:
         index_key += "_"
     frame.attrs.update({"_index": index_key, "column-order": np.array(list(columns), h5py.string_dtype())})
     _texts(frame, index_key, index)
+    return frame
+
+
+def _frame(file: Any, key: str, index: Sequence[str], columns: Mapping[str, Labels]) -> None:
+    frame = _empty_frame(file, key, index, columns)
     for name, labels in columns.items():
         # Categories that no cell has are dropped: they can name donors who are not part of the data.
         counts = labels.counts()[:-1]
@@ -101,6 +110,19 @@ def _texts(group: Any, key: str, texts: Sequence[str]) -> None:
     encoded = np.array([text.encode(errors="backslashreplace") for text in texts], bytes)
     stored = encoded.astype(h5py.string_dtype(length=encoded.itemsize))
     _mark(group.create_dataset(key, data=stored, **(_COMPRESSED if len(stored) else {})), "string-array")
+
+
+def _named_matrix(group: Any, key: str, matrix: Matrix, columns: Sequence[str], index: Sequence[str]) -> None:
+    names = [name.replace("/", "_") for name in columns]  # HDF5 would take it for a path
+    frame = _empty_frame(group, key, index, names)
+    cells, kind = matrix.shape[0], matrix.read(slice(0, 1)).dtype
+    arrays = [
+        _mark(frame.create_dataset(name, (cells,), kind, chunks=(min(cells, 2**16),), fletcher32=True), "array")
+        for name in names
+    ]
+    for rows in blocks(*matrix.shape):
+        for array, values in zip(arrays, matrix.read(rows).T, strict=True):
+            array[rows] = values
 
 
 def _matrix(group: Any, key: str, matrix: Matrix) -> None:

@@ -28,6 +28,31 @@ TOO_LARGE = Code("too-large", _ERROR, _DATA, "The input is past one of the state
 TABLE_MALFORMED = Code("table-malformed", _ERROR, _DATA, "A table's header, rows or numbers cannot be read.")
 SHEET_CONFLICT = Code("sheet-conflict", _ERROR, _DATA, "The sample sheet is ambiguous, or contradicts the data.")
 MODALITY_UNKNOWN = Code("modality-unknown", _ERROR, _DATA, "None of a MuData file's modalities is named.")
+SHEET_UNMATCHED = Code(
+    "sheet-unmatched",
+    _ERROR,
+    _DATA,
+    "No row of the sheet matches a sample, or a row that matches none may be misspelt.",
+)
+SHEET_ROWS_UNUSED = Code(
+    "sheet-rows-unused", _WARNING, _DATA, "The sheet has rows for samples that are not in the data."
+)
+SPELLINGS_MERGED = Code("spellings-merged", _WARNING, _DATA, "Several spellings were read as one id or label.")
+SAMPLES_AMBIGUOUS = Code("samples-ambiguous", _ERROR, _DATA, "Ids such as `a1` and `A1` could be one sample or two.")
+DONORS_UNCERTAIN = Code(
+    "donors-uncertain", _WARNING, _DATA, "Samples may come from one person, so the mapping is judged both ways."
+)
+DONORS_AMBIGUOUS = Code("donors-ambiguous", _ERROR, _DATA, "The verdict depends on whether samples are one person's.")
+CONDITION_UNCLEAR = Code(
+    "condition-unclear",
+    _ERROR,
+    _DATA,
+    "A condition is not a declared case, or looks like a control, a placeholder or a technical call.",
+)
+CASES_MISSING = Code(
+    "cases-missing", _ERROR, _DATA, "Cases that `case`, the sheet or another column names are not among the query's."
+)
+ROLE_UNCLEAR = Code("role-unclear", _ERROR, _DATA, "A role label that would count as reference looks like a query's.")
 NO_CELLS = Code("no-cells", _ERROR, _DATA, "The data has no cells.")
 COLUMN_UNNAMED = Code("column-unnamed", _ERROR, _DATA, "No column is named for the sample, dataset or condition.")
 COLUMN_MISSING = Code("column-missing", _ERROR, _DATA, "A named column is not in the data.")
@@ -44,8 +69,15 @@ EMBEDDING_UNSUITABLE = Code(
 COORDINATES_DAMAGED = Code(
     "coordinates-damaged", _ERROR, _DATA, "Coordinates are missing, infinite, huge, all zero, or piled on one point."
 )
-DIMENSIONS_DIFFER = Code("dimensions-differ", _ERROR, _DATA, "The query's and the reference's dimensions differ.")
-CELLS_COPIED = Code("cells-copied", _ERROR, _DATA, "Query cells are exact copies of reference cells.")
+DIMENSIONS_DIFFER = Code(
+    "dimensions-differ", _ERROR, _DATA, "The query's and the reference's dimensions differ in number or name."
+)
+DIMENSIONS_MATCHED = Code(
+    "dimensions-matched", _WARNING, _DATA, "The query's coordinates were put in another order, or matched by position."
+)
+CELLS_COPIED = Code(
+    "cells-copied", _ERROR, _DATA, "Cells stand twice, exactly or after rounding, on one side or on both."
+)
 BEFORE_UNSUITABLE = Code(
     "before-unsuitable",
     _ERROR,
@@ -67,7 +99,9 @@ BEFORE_PACKED = Code(
 BEFORE_NOT_DERIVED = Code(
     "before-not-derived", _INFO, _DATA, "An embedding from before the mapping is named, so the expression gives none."
 )
-CELLS_COINCIDE = Code("cells-coincide", _WARNING, _DATA, "Under 1% of each query sample equals reference cells.")
+CELLS_COINCIDE = Code(
+    "cells-coincide", _WARNING, _DATA, "A few query cells equal reference cells, as can happen by chance."
+)
 
 REFERENCE_MISSING = Code("reference-missing", _ERROR, _REFERENCE, "No reference is given.")
 REFERENCE_TOO_SMALL = Code(
@@ -81,6 +115,18 @@ REFERENCE_CELLS_LEFT_OUT = Code(
 )
 REFERENCE_CASES_LEFT_OUT = Code(
     "reference-cases-left-out", _WARNING, _REFERENCE, "Reference cells have a condition that is not a control label."
+)
+REFERENCE_UNLABELLED = Code(
+    "reference-unlabelled", _WARNING, _REFERENCE, "Some reference cells lack a condition, and count as controls."
+)
+REFERENCE_AMBIGUOUS = Code(
+    "reference-ambiguous", _ERROR, _REFERENCE, "The mapping passes only if samples without a condition are controls."
+)
+SAMPLE_SHARED = Code(
+    "sample-shared", _ERROR, _REFERENCE, "A query sample would be compared with itself in the reference."
+)
+SHEET_UNPINNED = Code(
+    "sheet-unpinned", _WARNING, _REFERENCE, "The policy pins the reference, but not its sample sheet."
 )
 REFERENCE_ROLES = Code("reference-roles", _WARNING, _REFERENCE, "Several role labels count as the reference.")
 REFERENCE_UNPINNED = Code(

@@ -56,6 +56,8 @@ class Source(Model):
     """The values of the condition column that mean control."""
     sample_sheet: str | None = None
     """A table with a row a sample, which supplies columns that the data lacks."""
+    sample_sheet_sha256: Sha256 | None = None
+    """Checksum of the sample sheet, which pins it."""
 
 
 class Submission(Source):
@@ -63,5 +65,7 @@ class Submission(Source):
 
     version: Literal[1]
     title: str | None = None
+    case: LabelList | None = None
+    """The values of the condition column that are cases. If given, the query must have these and no others."""
     embedding_before: str | None = None
     """The query's own embedding from before the mapping, such as `X_pca`, which shows what the mapping erased."""

@@ -182,6 +182,10 @@ class Input(Model):
     columns: Columns = Columns()
     query_label: str | None = None
     control: tuple[str, ...] = ()
+    case: tuple[str, ...] | None = None
+    """The query's case labels, if they were declared."""
+    sample_sheet: str | None = None
+    sample_sheet_sha256: str | None = None
     cells: int | None = None
     dimensions: int | None = None
     samples: int | None = None
@@ -210,6 +214,22 @@ class Provenance(Model):
     """A shell command that gives this result again."""
 
 
+Reading = Literal["control", "case", "unclear", "left out"]
+
+
+class DesignRow(Model):
+    """The cells of one side that have one condition, and what the gate took them for."""
+
+    side: Literal["query", "reference"]
+    label: str | None = None
+    """None for cells without a condition."""
+    read_as: Reading
+    donors: int | None = None
+    """A sample without a donor counts as one. None if no sample has any."""
+    samples: int
+    cells: int
+
+
 class Record(Model):
     """A verdict with its evidence."""
 
@@ -220,6 +240,7 @@ class Record(Model):
     verdict: Verdict
     summary: str
     """One sentence. It names any waiver that the verdict rests on."""
+    design: tuple[DesignRow, ...] = ()
     control: ControlTest
     case: CaseTest
     kept: Kept | None = None

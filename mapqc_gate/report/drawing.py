@@ -33,6 +33,7 @@ _FILTERS = {
     "count": lambda count: text.MISSING if count is None else f"{count:,.0f}",
     "fixed": lambda figure, digits=2: text.MISSING if figure is None else f"{figure:z.{digits}f}",
     "counted": counted,
+    "design_table": text.design_table,
     "shorten": text.shorten,
     "value": text.value,
     "interval": text.interval,

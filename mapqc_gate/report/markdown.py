@@ -88,6 +88,11 @@ def _details(record: Record) -> list[str]:
         for check in record.checks
     )
     blocks += _table(["Check", "Status", "Value", "Limit", "Found"], rows)
+    if record.design:
+        design = text.design_table(record.design)
+        blocks += _table(
+            text.DESIGN_HEADINGS, ([escape(field, _LONGEST_NAME, in_table=True) for field in row] for row in design)
+        )
     for finding in findings[:_MOST_FINDINGS]:
         code, message, fix = escape(finding.code, _LONGEST_NAME), escape(finding.message), escape(finding.fix)
         blocks.append(f"\n- **{finding.severity}** {code}: {message}" + (f" **Fix:** {fix}\n" if fix else "\n"))

@@ -9,7 +9,7 @@ from rich.text import Text
 from mapqc_gate.models.checks import Check, Status, Verdict
 from mapqc_gate.models.explanation import Comparison, Explanation, SecondOpinion
 from mapqc_gate.models.findings import Finding, Severity
-from mapqc_gate.models.result import Record
+from mapqc_gate.models.result import DesignRow, Record
 from mapqc_gate.report import text
 from mapqc_gate.report.text import plain
 
@@ -33,8 +33,9 @@ _GENES_SHOWN = 8
 
 
 def show(record: Record, console: Console | None = None) -> None:
-    """Checks and findings, then the verdict and the next step, where the eye lands."""
-    parts: list[RenderableType] = [_checks(record.checks), ""]
+    """The design, checks and findings, then the verdict and the next step, where the eye lands."""
+    parts: list[RenderableType] = [_design(record.design), ""] if record.design else []
+    parts += [_checks(record.checks), ""]
     if record.findings:
         parts += [_findings(record.findings), ""]
     headline = Text.assemble(_verdict(record), "  ", (plain(record.name), "bold"))
@@ -67,6 +68,10 @@ def show_findings(findings: Iterable[Finding], console: Console | None = None) -
     print_lines(_findings(findings), console)
 
 
+def show_design(design: Sequence[DesignRow], console: Console | None = None) -> None:
+    print_lines(_design(design), console)
+
+
 def show_table(records: Sequence[Record], console: Console | None = None, notes: Sequence[str] = ()) -> None:
     """A line for each result, in the order given. `notes`, one a result, fill a last column."""
     table = Table(box=None, pad_edge=False, header_style="dim")
@@ -90,6 +95,15 @@ def show_table(records: Sequence[Record], console: Console | None = None, notes:
 
 def _verdict(record: Record) -> Text:
     return Text(f" {text.verdict(record)} ", f"bold reverse {_STYLES[record.verdict]}")
+
+
+def _design(design: Sequence[DesignRow]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for place, heading in enumerate(text.DESIGN_HEADINGS):
+        table.add_column(heading, justify="left" if place < 3 else "right", overflow="fold")
+    for row in text.design_table(design):
+        table.add_row(*(Text(plain(field, 60)) for field in row))
+    return table
 
 
 def _checks(checks: Sequence[Check]) -> Table:

@@ -1,11 +1,11 @@
 """Labels and figures as plain text, the same in every output."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Severity, counted
-from mapqc_gate.models.result import Contrast, Record
+from mapqc_gate.models.result import Contrast, DesignRow, Record
 
 MISSING = "\N{EN DASH}"
 MARKS = {
@@ -16,6 +16,8 @@ MARKS = {
     Status.ADVISORY: "!",
     Status.SKIPPED: MISSING,
 }
+DESIGN_HEADINGS = ("Side", "Condition", "Read as", "Donors", "Samples", "Cells")
+_DESIGN_ROWS = 12
 _BREAKS = re.compile(r"[\t-\r\x85\u2028\u2029]+")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -33,6 +35,21 @@ def plain(text: object, longest: int | None = None) -> str:
 
 def shorten(text: str, longest: int) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def design_table(design: Sequence[DesignRow]) -> list[list[str]]:
+    """The rows under `DESIGN_HEADINGS`. Of each side, only the first few; a label is still the user's own text."""
+    table = []
+    for side in ("query", "reference"):
+        rows = [row for row in design if row.side == side]
+        for row in rows[:_DESIGN_ROWS]:
+            donors = MISSING if row.donors is None else f"{row.donors:,}"
+            table.append([side, row.label or "(none)", row.read_as, donors, f"{row.samples:,}", f"{row.cells:,}"])
+        if rest := rows[_DESIGN_ROWS:]:
+            samples, cells = sum(row.samples for row in rest), sum(row.cells for row in rest)
+            read_as = ", ".join(dict.fromkeys(row.read_as for row in rest))
+            table.append([side, f"({len(rest):,} more)", read_as, MISSING, f"{samples:,}", f"{cells:,}"])
+    return table
 
 
 def percent(share: float | None, digits: int = 1) -> str:

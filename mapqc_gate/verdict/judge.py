@@ -65,6 +65,7 @@ def judge(
     record = Record(
         name=prepared.name,
         title=prepared.title,
+        design=prepared.design,
         verdict=decision.verdict,
         summary=decision.summary,
         checks=decision.checks,
@@ -106,6 +107,7 @@ def _invalid(prepared: Prepared) -> Record:
     return Record(
         name=prepared.name,
         title=prepared.title,
+        design=prepared.design,
         verdict=decision.verdict,
         summary=decision.summary,
         checks=decision.checks,

@@ -28,6 +28,17 @@ def is_query(adata):
     return (adata.obs["role"] == "query").to_numpy()
 
 
+def of_samples(adata, *numbers):
+    """Samples 0 to 8 are the reference's, 9 to 12 the query's controls, and 13 to 16 its cases."""
+    return adata.obs["sample"].isin([f"sample {number}" for number in numbers]).to_numpy()
+
+
+def with_copy(adata, rows, change=lambda values: values, **labels):
+    """With these rows a second time, under other labels."""
+    obs = pd.concat([adata.obs, adata.obs[rows].assign(**labels)], ignore_index=True).rename(index=str)
+    return rebuilt(obs, np.vstack([adata.obsm["X_emb"], change(adata.obsm["X_emb"][rows])]).astype("f4"))
+
+
 def sides(adata=None):
     """The query and the reference, without a role column."""
     adata = mapping() if adata is None else adata

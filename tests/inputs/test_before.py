@@ -221,7 +221,8 @@ def test_a_packed_manifest_needs_only_its_data_changed(counted, tmp_path, monkey
 def test_init_writes_a_likely_one_and_lists_the_rest(mapped, tmp_path, capsys, others, written):
     adata = having(mapped, **{key: change(mapped.obsm["X_emb"]) for key, change in others.items()})
     adata.write_h5ad(tmp_path / "lab.h5ad")
-    assert cli.main(["init", str(tmp_path / "lab.h5ad")]) == 0
+    named = ["--embedding", "X_emb"] if "X_other" in others else []  # which could be the mapped one too
+    assert cli.main(["init", str(tmp_path / "lab.h5ad"), *named]) == 0
     manifest = tmp_path / "lab.mapqc.yaml"
     assert yaml.safe_load(manifest.read_text()).get("embedding_before") == written
     assert all(key in manifest.read_text() for key in others)

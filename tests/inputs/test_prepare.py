@@ -134,8 +134,11 @@ def test_one_mistake_gives_one_error(changes, code):
 
 def test_roles_are_never_assumed():
     adata = mapping()
-    adata.obs.loc[adata.obs["sample"] == "sample 0", "role"] = "other query"
+    adata.obs.loc[adata.obs["sample"] == "sample 0", "role"] = "extension"
     assert codes(prepare(adata, **JOINT), "warning") == ["reference-roles"]
+    for label in ("other query", "Query_2", "qeury"):
+        adata.obs.loc[adata.obs["sample"] == "sample 0", "role"] = label
+        assert codes(prepare(adata, **JOINT)) == ["role-unclear"]
     adata.obs.loc[adata.obs["sample"] == "sample 0", "role"] = None
     assert codes(prepare(adata, **JOINT)) == ["labels-missing"]
 
@@ -234,7 +237,9 @@ def test_a_changed_reference_is_refused(repository):
 
 def test_a_reference_file_is_loaded_once(repository):
     manifest, policy = repository
-    other = document(manifest.with_name("b.mapqc.yaml"), **source("../data/lab.h5ad", control=["disease"]))
+    other = document(
+        manifest.with_name("b.mapqc.yaml"), **source("../data/lab.h5ad", control=["disease"], case=["healthy"])
+    )
     cache = ReferenceCache()
     first = prepare(manifest, policy=policy, cache=cache).mapping.reference
     assert prepare(other, policy=policy, seed=3, cache=cache).mapping.reference is first
