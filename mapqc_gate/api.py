@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from mapqc_gate.engine.parallel import one_blas_thread
+from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.models.checks import Check

@@ -11,12 +11,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from mapqc_gate.engine import centers as drawing
-from mapqc_gate.engine.arrays import Floats, Ints, canonical_order
-from mapqc_gate.engine.cell_scores import REASONS, CellScores, z_table
+from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, one_blas_thread
+from mapqc_gate.engine.centers import by_group, draw, group_weights
 from mapqc_gate.engine.neighborhoods import STATUS_LABELS, Neighborhood, SampleCodes, Sizing
-from mapqc_gate.engine.parallel import one_blas_thread
-from mapqc_gate.engine.scorer import Scorer
+from mapqc_gate.engine.scorer import REASONS, CellScores, Scorer, z_table
 from mapqc_gate.engine.search import Index
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Data, prepare_for_scoring
@@ -74,14 +72,13 @@ def score(
         min_reference_samples=min_reference_samples,
         **flags,
     )
-    rows = _draw(mapping, n_neighborhoods, seed) if centers is None else _look_up(mapping.names, centers)
+    rows = _draw_centers(mapping, n_neighborhoods, seed) if centers is None else _named_centers(mapping.names, centers)
     scorer = make_scorer(mapping, scoring, threads)
     neighborhoods = scorer.score(rows, make_sizing(scoring, k_min, k_max))
     table = neighborhood_table(neighborhoods, scorer.codes, mapping.names).set_index("center")
     samples = pd.concat([mapping.reference.samples, mapping.query.samples])
-    names = samples["name"].where(
-        ~samples["name"].duplicated(keep=False), samples["name"] + " (" + samples["dataset"] + ")"
-    )
+    repeated = samples["name"].duplicated(keep=False)
+    names = samples["name"].mask(repeated, samples["name"] + " (" + samples["dataset"] + ")")
     scores = CellScores(scorer.codes)
     scores.add(neighborhoods)
     return Scores(
@@ -110,22 +107,24 @@ def neighborhood_table(neighborhoods: Sequence[Neighborhood], codes: SampleCodes
     )
 
 
-def _draw(mapping: MappedQuery, count: int, seed: int) -> Ints:
+def _draw_centers(mapping: MappedQuery, count: int, seed: int) -> Ints:
     query, reference = mapping.query, mapping.reference
     order = order_of(query)
     weights: Floats = np.ones(len(query))
     if query.cell_type is not None:
         # Group 0 is the unlabelled cells, and the last is the reference's types that the query lacks.
         labels = query.cell_type.categories
-        in_reference = group = query.cell_type.codes.astype(np.intp) + 1
+        group = query.cell_type.codes.astype(np.intp) + 1
+        in_reference = group  # a reference without labels is taken to have the query's composition
         if reference.cell_type is not None:
             shared = labels.get_indexer(reference.cell_type.categories)
-            in_reference = np.append(np.where(shared < 0, len(labels), shared) + 1, 0)[reference.cell_type.codes]
-        order, weights = drawing.by_group(order, group), drawing.group_weights(group, in_reference)
-    return drawing.draw(weights, count, order, np.random.default_rng(seed))
+            group_of_label = np.where(shared < 0, len(labels), shared) + 1
+            in_reference = np.append(group_of_label, 0)[reference.cell_type.codes]  # no label has the code -1
+        order, weights = by_group(order, group), group_weights(group, in_reference)
+    return draw(weights, count, order, np.random.default_rng(seed))
 
 
-def _look_up(names: pd.Index, centers: Sequence[str]) -> Ints:
+def _named_centers(names: pd.Index, centers: Sequence[str]) -> Ints:
     wanted = pd.Index(centers)
     if wanted.empty or wanted.has_duplicates:
         raise ValueError("centers must name at least one query cell, and each cell once")

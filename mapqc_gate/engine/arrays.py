@@ -1,13 +1,26 @@
-"""Array types, and small operations that the steps share."""
+"""Array types, small operations that the steps share, and working through an array in slices and on threads."""
 
-from typing import Any, TypeAlias
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+_WORKER = "mapqc-gate"
+_MOST_BY_DEFAULT = 8  # past this, threads mostly wait for the interpreter lock
+_controller = cache(ThreadpoolController)
 
 
 def squared_norms(vectors: Floats) -> Floats:
@@ -21,6 +34,7 @@ def position(embedding: Floats) -> Floats:
 
 
 def canonical_order(embedding: Floats, sample: Ints) -> Ints:
+    """The rows, sorted by `position` and then by sample."""
     return np.lexsort((sample, position(embedding)))
 
 
@@ -37,3 +51,19 @@ def slices(total: int, size: int) -> list[slice]:
 def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     """`top / bottom`, and NaN where `bottom` is zero."""
     return np.asarray(np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, np.nan), where=bottom != 0))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS's threads from competing with ours. They spin on after a call, so wrap the serial steps too."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+def map_threads(function: Callable[[Item], Output], items: Iterable[Item], threads: int | None) -> list[Output]:
+    """`function` of each item, in order. A call from inside a worker stays on that worker."""
+    if threading.current_thread().name.startswith(_WORKER):
+        return [function(item) for item in items]
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with one_blas_thread(), ThreadPoolExecutor(threads or min(cores, _MOST_BY_DEFAULT), _WORKER) as pool:
+        return list(pool.map(function, items))

@@ -15,7 +15,7 @@ def group_weights(query: Ints, reference: Ints) -> Floats:
 def draw(weights: Floats, count: int, order: Ints, rng: np.random.Generator) -> Ints:
     """`count` distinct cells, each with an inclusion probability in proportion to its weight, up to 1.
 
-    They are taken at even steps along `order`, which spreads them better than drawing lots would.
+    This is systematic sampling along `order`, which spreads the cells better than independent draws would.
     """
     weights = weights[order]
     if count >= np.count_nonzero(weights):
@@ -27,8 +27,9 @@ def draw(weights: Floats, count: int, order: Ints, rng: np.random.Generator) -> 
         if not newly_certain.any():
             break
         certain |= newly_certain
-    passed = np.floor(np.cumsum(np.minimum(1, rate * weights)) + rng.uniform(1e-6, 1 - 1e-6))
-    return np.asarray(order[np.diff(passed, prepend=0) > 0])
+    # A cell is drawn where the running sum of the probabilities, from a random start, passes a whole number.
+    running_sum = np.cumsum(np.minimum(1, rate * weights)) + rng.uniform(1e-6, 1 - 1e-6)
+    return np.asarray(order[np.diff(np.floor(running_sum), prepend=0) > 0])
 
 
 def by_group(order: Ints, group: Ints) -> Ints:

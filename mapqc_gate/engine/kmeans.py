@@ -1,25 +1,25 @@
 """k-means, for the search's blocks and for grouping cells that have no labels.
 
-It is a matrix product and a maximum; scipy's takes longer to import than a whole lung mapping takes to score.
+scipy has one, but importing it takes longer than scoring the whole lung mapping.
 """
 
 import numpy as np
 
 from mapqc_gate.engine.arrays import Floats, Ints, slices, squared_norms
 
-_TILE = 2048
+_POINTS_AT_ONCE = 2048
 
 
 def assign(points: Floats, means: Floats) -> Ints:
     """Each point's nearest mean, of at most 256."""
     origin = means.mean(axis=0)  # keeps float32 accurate far from zero
     local = means - origin
-    bars = (local @ origin + squared_norms(local) / 2)[:, None]
+    biases = (local @ origin + squared_norms(local) / 2)[:, None]
     numbers = np.arange(len(means), dtype=np.uint8)[:, None]
     nearest = np.empty(len(points), np.uint8)
-    for part in slices(len(points), _TILE):
+    for part in slices(len(points), _POINTS_AT_ONCE):
         closeness = local @ points[part].T
-        closeness -= bars
+        closeness -= biases
         # Three times as fast as argmax, which works a short row at a time.
         nearest[part] = ((closeness == closeness.max(axis=0)) * numbers).max(axis=0)
     return nearest
@@ -27,14 +27,14 @@ def assign(points: Floats, means: Floats) -> Ints:
 
 def fit(points: Floats, count: int, steps: int) -> Floats:
     """At most `count` means. They start far apart, so that a small, distinct cluster gets one of its own."""
-    chosen, gaps = [], np.full(len(points), np.inf)
+    chosen, squared_gaps = [], np.full(len(points), np.inf)
     local = points - points.mean(axis=0, dtype=np.float64)
     norms, row = squared_norms(local), len(points) // 2
-    for luck in np.random.default_rng(0).random(count):
+    for draw in np.random.default_rng(0).random(count):
         chosen.append(row)
-        gaps = np.minimum(gaps, norms - 2 * (local @ local[row]) + norms[row])
-        pull = np.cumsum(gaps**2)
-        row = int(np.searchsorted(pull, luck * pull[-1]))
+        squared_gaps = np.minimum(squared_gaps, norms - 2 * (local @ local[row]) + norms[row])
+        cumulative = np.cumsum(squared_gaps**2)  # as in k-means++, with more weight on far points
+        row = int(np.searchsorted(cumulative, draw * cumulative[-1]))
     means = points[chosen]
     for _ in range(steps):
         members = (assign(points, means) == np.arange(len(means))[:, None]).astype(points.dtype)

@@ -83,6 +83,7 @@ class Neighborhood:
 
 
 _NEVER = 1 << 40
+"""The rank of a sample that does not qualify: it has fewer than `min_cells` cells within the horizon."""
 
 
 def _horizon(sizing: Sizing) -> int:
@@ -125,14 +126,14 @@ def choose_sizes(by_sample: Ints, counts: Ints, codes: SampleCodes, sizing: Sizi
 def _rank_of_enough_pairs(ranks: Ints, dataset: Ints, samples: int) -> Ints:
     """The rank at which the qualified samples form as many cross-dataset pairs as `samples` unrelated ones would."""
     rows = np.arange(len(ranks))
-    found, pairs = np.full(len(ranks), _NEVER), np.zeros(len(ranks), np.int64)
+    enough_at, pairs = np.full(len(ranks), _NEVER), np.zeros(len(ranks), np.int64)
     seen = np.zeros((len(ranks), dataset.max() + 1), np.int64)
     for earlier, sample in enumerate(np.argsort(ranks, axis=1).T):
         rank = ranks[rows, sample]
-        waiting = (found == _NEVER) & (rank < _NEVER)
+        waiting = (enough_at == _NEVER) & (rank < _NEVER)
         if not waiting.any():
             break
         pairs += earlier - seen[rows, dataset[sample]]
         seen[rows, dataset[sample]] += 1
-        found = np.where(waiting & (pairs >= samples * (samples - 1) // 2), rank, found)
-    return found
+        enough_at = np.where(waiting & (pairs >= samples * (samples - 1) // 2), rank, enough_at)
+    return enough_at

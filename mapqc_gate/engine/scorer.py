@@ -1,12 +1,12 @@
-"""Neighborhoods around given centers: search, size, members and z-scores."""
+"""Scores neighborhoods around given centers, and from those, each query cell."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Ints, evenly, slices
+from mapqc_gate.engine.arrays import Floats, Ints, evenly, map_threads, ratio, slices
 from mapqc_gate.engine.neighborhoods import (
     Neighborhood,
     NeighborhoodStatus,
@@ -16,13 +16,18 @@ from mapqc_gate.engine.neighborhoods import (
     choose_sizes,
     largest_size,
 )
-from mapqc_gate.engine.parallel import map_threads
 from mapqc_gate.engine.search import Index
 from mapqc_gate.engine.zscores import Members, z_scores
 
 _VALUES_AT_ONCE = 1 << 22
+_DEEPER = 5  # each search ranks this many times the cells of the one before
 _THINNED_REFERENCE_SAMPLES = 64
 _THINNED_SAMPLE = 4  # times min_cells
+
+REASONS = ("stranded", "no baseline", "sample too thin", "not sampled")
+"""Why a cell has no score. Where its neighborhoods give several reasons, the first of these counts."""
+STRANDED, NO_BASELINE, TOO_THIN, NOT_SAMPLED = range(len(REASONS))
+SCORED = -1
 
 
 @dataclass(frozen=True)
@@ -33,52 +38,55 @@ class Scorer:
     energy: bool
     fence: float
     keep_distances: bool = False
-    _tries: Counter[tuple[Sizing, str]] = field(default_factory=Counter)
-    """How often a shallow search was enough. Skipping one that seldom is saves time, and changes no result."""
+    _shallow_tried: Counter[Sizing] = field(default_factory=Counter)
+    _shallow_enough: Counter[Sizing] = field(default_factory=Counter)
+    """How often the shallowest search was enough. Skipping it where it seldom is saves time, and changes no result."""
 
     def score(self, centers: Ints, sizing: Sizing, tick: Callable[[], None] = lambda: None) -> list[Neighborhood]:
         """The neighborhood of each of these query cells. `tick` is called as each is done."""
         points = self.index.coordinates(centers + self.codes.reference_cells)
-        everything = min(len(self.index), largest_size(sizing))
+        deepest = min(len(self.index), largest_size(sizing))
         # Most neighborhoods stay small, so only the rest pay for a search out to k_max.
-        first_depth = min(sizing.k_min + max(sizing.k_min // 5, 500), everything)
+        shallowest = min(sizing.k_min + max(sizing.k_min // 5, 500), deepest)
 
-        def deeper(depth: int) -> int:
-            return min(depth * 5, everything)
-
-        def settle(waiting: Ints) -> list[Neighborhood]:
-            found: list[Neighborhood] = []
-            seldom_enough = self._tries[sizing, "all"] >= 3 * self._tries[sizing, "settled"] + 16
-            depth = deeper(first_depth) if seldom_enough else first_depth
+        def search_ever_deeper(waiting: Ints) -> list[Neighborhood]:
+            done: list[Neighborhood] = []
+            depth = shallowest
+            if self._shallow_tried[sizing] >= 3 * self._shallow_enough[sizing] + 16:
+                depth = min(_DEEPER * depth, deepest)
             while len(waiting):
                 for part in slices(len(waiting), _VALUES_AT_ONCE // (depth * max(points.shape[1], 32)) + 1):
-                    found += self._score_batch(waiting[part], sizing, depth, final=depth == everything)
-                if depth == first_depth:
-                    self._tries.update({(sizing, "settled"): len(found), (sizing, "all"): len(waiting)})
-                waiting = np.setdiff1d(waiting, np.array([each.center for each in found], waiting.dtype))
-                depth = deeper(depth)
-            for _ in found:
+                    done += self._score_batch(waiting[part], sizing, depth, final=depth == deepest)
+                if depth == shallowest:
+                    self._shallow_tried[sizing] += len(waiting)
+                    self._shallow_enough[sizing] += len(done)
+                waiting = np.setdiff1d(waiting, np.array([each.center for each in done], waiting.dtype))
+                depth = min(_DEEPER * depth, deepest)
+            for _ in done:
                 tick()
-            return found
+            return done
 
-        batches = [centers[batch] for batch in self.index.batches(points, first_depth)]
-        done = {each.center: each for found in map_threads(settle, batches, self.index.threads) for each in found}
-        return [done[center] for center in centers.tolist()]
+        batches = [centers[batch] for batch in self.index.batches(points, shallowest)]
+        scored = map_threads(search_ever_deeper, batches, self.index.threads)
+        by_center = {each.center: each for batch in scored for each in batch}
+        return [by_center[center] for center in centers.tolist()]
 
     def _score_batch(self, centers: Ints, sizing: Sizing, depth: int, *, final: bool) -> list[Neighborhood]:
-        """Those of the neighborhoods that their first `depth` ranks settle."""
+        """The neighborhoods that fit into `depth` ranks. The `final` search also returns those that are dropped."""
         codes, own_rows = self.codes, centers + self.codes.reference_cells
         points = self.index.coordinates(own_rows)
         ranked, _ = self.index.rank(points, depth)
-        for row in np.flatnonzero(ranked[:, 0] != own_rows).tolist():  # the center has a twin
-            ranked[row, 1:], ranked[row, 0] = ranked[row][ranked[row] != own_rows[row]][: depth - 1], own_rows[row]
+        # The center must rank first, also where another cell has the same coordinates.
+        for row in np.flatnonzero(ranked[:, 0] != own_rows).tolist():
+            others = ranked[row][ranked[row] != own_rows[row]]
+            ranked[row] = np.append(own_rows[row], others[: depth - 1])
         samples = codes.sample.take(ranked)
         by_sample = np.argsort(samples, axis=1, kind="stable")
         counts = self._count(samples, np.full(len(centers), depth))
         statuses, ks = choose_sizes(by_sample, counts, codes, sizing)
         kept = (statuses == NeighborhoodStatus.PASS) & (ks <= depth)
 
-        inside = self._count(samples, ks * kept)
+        inside = self._count(samples, np.where(kept, ks, 0))
         inside[inside < sizing.min_cells] = 0
         picked = self._thin(inside, ks, sizing)
         z = np.full(picked.shape, np.nan)
@@ -92,13 +100,15 @@ class Scorer:
                 distances = dict(zip(np.flatnonzero(kept).tolist(), measured, strict=True))
         statuses[kept & np.isnan(z).all(axis=1)] = NeighborhoodStatus.NO_BASELINE
 
-        found = []
+        neighborhoods = []
         for row in np.flatnonzero(kept | final).tolist():
             cells, taking_part = ranked[row, : ks[row] or sizing.k_min], picked[row].nonzero()[0]
             cells = cells[cells >= codes.reference_cells] - codes.reference_cells
             center, status, k = int(centers[row]), NeighborhoodStatus(statuses[row]), int(ks[row])
-            found.append(Neighborhood(center, status, k, cells, taking_part, z[row, taking_part], distances.get(row)))
-        return found
+            neighborhoods.append(
+                Neighborhood(center, status, k, cells, taking_part, z[row, taking_part], distances.get(row))
+            )
+        return neighborhoods
 
     def _count(self, samples: Ints, ks: Ints) -> Ints:
         """Neighborhood x sample: the cells among each one's first ranks."""
@@ -125,3 +135,48 @@ def _places(counts: Ints, inside: Ints, picked: Ints) -> Ints:
     starts, inside, picked = (counts.cumsum() - counts.ravel())[used], inside.ravel()[used], picked.ravel()[used]
     nth = np.arange(picked.sum()) - np.repeat(picked.cumsum() - picked, picked)
     return np.asarray(starts.repeat(picked) + ((nth + 0.5) * (inside / picked).repeat(picked)).astype(np.intp))
+
+
+class CellScores:
+    """The published score of each query cell, or the reason that it has none."""
+
+    def __init__(self, codes: SampleCodes) -> None:
+        self._codes, self._sample = codes, codes.sample[codes.reference_cells :]
+        self._total = np.zeros(len(self._sample))
+        self.neighborhoods: Ints = np.zeros(len(self._sample), np.int32)
+        self.reason: Ints = np.full(len(self._sample), NOT_SAMPLED, np.int8)
+        """An index into `REASONS`, or `SCORED`."""
+
+    @property
+    def score(self) -> Floats:
+        return ratio(self._total, self.neighborhoods)
+
+    def add(self, neighborhoods: Sequence[Neighborhood]) -> None:
+        for part in slices(len(neighborhoods), 128):
+            z = z_table(neighborhoods[part], self._codes)
+            reasons = np.full(z.shape, TOO_THIN, np.int8)
+            for row, each in zip(reasons, neighborhoods[part], strict=True):
+                row[each.samples] = NO_BASELINE
+                if each.status not in (NeighborhoodStatus.PASS, NeighborhoodStatus.NO_QUERY):
+                    row[:] = STRANDED if each.status.lacks_reference else NO_BASELINE
+            reasons[~np.isnan(z)] = SCORED
+            cell, entry = _memberships(neighborhoods[part], self._sample, z.shape[1])
+            reason = reasons.take(entry)
+            np.minimum.at(self.reason, cell, reason)
+            self._total += np.bincount(cell, np.nan_to_num(z).take(entry), len(self._sample))
+            self.neighborhoods += np.bincount(cell[reason == SCORED], minlength=len(self._sample))
+
+
+def z_table(neighborhoods: Sequence[Neighborhood], codes: SampleCodes) -> Floats:
+    """Neighborhood x sample."""
+    z = np.full((len(neighborhoods), len(codes.dataset)), np.nan)
+    for row, each in zip(z, neighborhoods, strict=True):
+        row[each.samples] = each.z
+    return z
+
+
+def _memberships(neighborhoods: Sequence[Neighborhood], sample: Ints, samples: int) -> tuple[Ints, Ints]:
+    """Every query cell of every neighborhood, and its place in a flattened neighborhood x sample table."""
+    cell = np.concatenate([each.cells for each in neighborhoods], dtype=np.intp)
+    rows = np.repeat(np.arange(len(neighborhoods)) * samples, [len(each.cells) for each in neighborhoods])
+    return cell, rows + sample.take(cell)

@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mapqc_gate.engine import kmeans
-from mapqc_gate.engine.arrays import Floats, Ints, evenly, position, slices, squared_norms
-from mapqc_gate.engine.parallel import map_threads
+from mapqc_gate.engine.arrays import Floats, Ints, evenly, map_threads, position, slices, squared_norms
 
 _RANKS_AT_ONCE = 1 << 17
 _NEAR_TIE = 4  # in float32 steps
 _CELLS_A_BLOCK = 6144
 _MOST_BLOCKS = 48
-_TILE = 1 << 18  # float32 values that stay in a core's cache
+_CACHED_VALUES = 1 << 18  # as many float32 values as stay in a core's cache
 _EPSILON = float(np.finfo(np.float32).eps)
 
 
@@ -39,24 +38,24 @@ class Block:
         # The product only shortlists. This bounds its rounding, so that it misses no cell.
         spread = np.sqrt(gaps) + outermost
         slack = (dimensions + 8) * _EPSILON * spread * (spread + float(np.linalg.norm(self.pivot)))
-        bars = (gaps - reach**2) / 2 + offsets @ self.pivot.astype(np.float64) - slack
+        thresholds = (gaps - reach**2) / 2 + offsets @ self.pivot.astype(np.float64) - slack
         firsts = np.searchsorted(self.radii, inner.astype(np.float32))
         needed = np.argsort(firsts, kind="stable")[: np.count_nonzero(firsts < len(self.rows))]
         if not len(needed):
             return
         start = int(firsts[needed[0]])
-        width = max(256, _TILE // len(needed))
-        offsets, bars, firsts = offsets[needed], bars[needed, None].astype(np.float32), firsts[needed]
+        width = max(256, _CACHED_VALUES // len(needed))
+        offsets, thresholds, firsts = offsets[needed], thresholds[needed, None].astype(np.float32), firsts[needed]
         found = []
         for left in range(start, len(self.rows), width):
             active = np.searchsorted(firsts, left + width)
             closeness = offsets[:active] @ self.cells[left : left + width].T
             closeness -= self.radii[left : left + width] ** 2 / 2
-            hits = np.flatnonzero(closeness >= bars[:active])
+            hits = np.flatnonzero(closeness >= thresholds[:active])
             point = hits // closeness.shape[1]  # divmod is much slower
             found.append((needed.take(point), hits - (point * closeness.shape[1] - left)))
         point, cell = map(np.concatenate, zip(*found, strict=True))
-        for part in slices(len(cell), _TILE // dimensions + 1):
+        for part in slices(len(cell), _CACHED_VALUES // dimensions + 1):
             differences = self.cells.take(cell[part], axis=0)
             differences -= points.take(point[part], axis=0)
             yield point[part], self.rows.take(cell[part]), squared_norms(differences)
@@ -73,7 +72,7 @@ def _split(embedding: Floats, threads: int | None) -> list[Block]:
         offsets -= embedding[part]
         radii[part] = np.sqrt(squared_norms(offsets))
 
-    map_threads(place, slices(len(embedding), 2 * _TILE // embedding.shape[1] + 1), threads)
+    map_threads(place, slices(len(embedding), 2 * _CACHED_VALUES // embedding.shape[1] + 1), threads)
     by_home, sizes = np.argsort(homes, kind="stable").astype(np.int32), np.bincount(homes)
     cells, ends = np.empty_like(embedding), np.cumsum(sizes)
 
@@ -109,12 +108,12 @@ class Index:
         return joint
 
     def coordinates(self, rows: Ints) -> Floats:
-        found, start = self._parts[0].take(rows, axis=0, mode="clip"), len(self._parts[0])
+        cells, start = self._parts[0].take(rows, axis=0, mode="clip"), len(self._parts[0])
         for part in self._parts[1:]:
             inside = np.flatnonzero(rows >= start)
-            found[inside] = part.take(rows[inside] - start, axis=0, mode="clip")
+            cells[inside] = part.take(rows[inside] - start, axis=0, mode="clip")
             start += len(part)
-        return found
+        return cells
 
     def batches(self, points: Floats, k: int) -> list[Ints]:
         """The points in batches that lie close together, since those share their reading of blocks."""
@@ -134,9 +133,9 @@ class Index:
             map_threads(fill, self.batches(points, k), self.threads)
         return rows, distances
 
-    def rank(self, points: Floats, k: int, aim: int | None = None) -> tuple[Ints, Floats]:
-        """`nearest` for one batch. It guesses a reach that holds `aim` cells, and looks further where that fails."""
-        reach = self._reach(points, aim or k)
+    def rank(self, points: Floats, k: int, wanted: int | None = None) -> tuple[Ints, Floats]:
+        """`nearest` for one batch. It guesses a reach that holds `wanted` cells, and looks further where that fails."""
+        reach = self._reach(points, wanted or k)
         found = [hits for block in self._near(points, reach) for hits in block.within(points, reach * (1 + 1e-4))]
         nothing = (np.empty(0, np.intp), np.empty(0, np.int32), np.empty(0, np.float32))
         point, rows, squares = map(np.concatenate, zip(nothing, *found, strict=True))
@@ -146,9 +145,10 @@ class Index:
         first = order.take((ends - counts)[~short, None] + np.arange(k))
         nearest, distances = np.empty((len(points), k), np.int32), np.empty((len(points), k), np.float32)
         nearest[~short], distances[~short] = rows.take(first), np.sqrt(squares.take(first))
+        # A hit beyond the reach may not be the nearest of the cells out there.
         short[~short] = distances[~short, -1] > reach[~short]
         if short.any():
-            nearest[short], distances[short] = self.rank(points[short], k, 3 * (aim or k))
+            nearest[short], distances[short] = self.rank(points[short], k, 3 * (wanted or k))
         return nearest, distances
 
     def _near(self, points: Floats, reach: Floats) -> list[Block]:
@@ -173,11 +173,12 @@ class Index:
         return np.asarray(np.sqrt(np.abs(squares[:, rank] + squared_norms(exact))) * (1 + 1e-5))
 
     def _order(self, points: Floats, point: Ints, rows: Ints, squares: Floats) -> tuple[Ints, Ints]:
-        """The hits by point and distance, and where each point's end.
+        """The hits by point and distance, and where each point's hits end.
 
         What float32 cannot tell apart is settled in float64, and then by position.
         """
-        # Sorting keys that carry their own place is several times as fast as argsort.
+        # Sorting integer keys is several times as fast as argsort. From its highest bits down, a key holds the point,
+        # the squared distance (a positive float's bits sort as it does) less `dropped` bits, and the hit's place.
         place_bits = len(point).bit_length()
         dropped = max(0, place_bits + len(points).bit_length() - 32)
         keys = point << 31

@@ -1,16 +1,18 @@
-"""The z-scores of the samples in a batch of neighborhoods."""
+"""The z-scores of the samples in a batch of neighborhoods, and the distances between samples that they rest on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
-from mapqc_gate.engine.distances import factors, sums_between, sums_within
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio, slices, squared_norms
 from mapqc_gate.engine.neighborhoods import SampleCodes, SampleDistances
 
 _FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
 _ZERO = 1e-7
+_TILE = 1 << 18  # distances computed at once, which stay in a core's cache
+_FEWEST_ROWS = 48
+_MOST_ROWS = 256
+_STACKED_SIZES = np.array([16, 24, 32, 48, 64, 96, 128, 160, 200])
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,8 @@ def z_scores(
         cells = np.repeat(imprecise, members.counts.sum(axis=1))
         again = Members(members.coordinates[cells], members.counts[imprecise], members.centers[imprecise])
         z[imprecise], precise, _ = _measure(again, codes, np.float64, energy, fence)
-        for row, found in zip(np.flatnonzero(imprecise), precise, strict=True):
-            distances[row] = found
+        for row, measured in zip(np.flatnonzero(imprecise), precise, strict=True):
+            distances[row] = measured
     return z, distances
 
 
@@ -49,7 +51,7 @@ def _measure(
     counts, present = members.counts, members.counts > 0
     cells, taking_part = counts.sum(axis=1), present.sum(axis=1)
     references = present[:, : codes.reference_samples].sum(axis=1)
-    left, right = factors(np.subtract(members.coordinates, members.centers.repeat(cells, axis=0), dtype=dtype))
+    left, right = _factors(np.subtract(members.coordinates, members.centers.repeat(cells, axis=0), dtype=dtype))
 
     # From here on a neighborhood's samples are numbered from 0, and it has the last axis.
     sample = np.argsort(~present, axis=1, kind="stable")[:, : taking_part.max()].T
@@ -57,12 +59,12 @@ def _measure(
     is_reference, dataset = (sample < codes.reference_samples) & (sizes > 0), codes.dataset[sample]
     between, within = np.zeros((references.max(), *sizes.shape)), np.zeros(sizes.shape)
     starts = cells.cumsum() - cells
-    layout: Sequence[list[int]] = np.transpose([starts, starts + cells, taking_part, references]).tolist()
+    layout: list[list[int]] = np.transpose([starts, starts + cells, taking_part, references]).tolist()
     for each, (start, end, used, own) in enumerate(layout):
-        between[:own, :used, each] = sums_between(left[start:end], right[start:end], sizes[:used, each], own)
+        between[:own, :used, each] = _sums_between(left[start:end], right[start:end], sizes[:used, each], own)
     within[: len(between)] = between.diagonal().T
     is_query = (sizes > 0) & ~is_reference
-    within[is_query] = sums_within(left, right, (starts + sizes.cumsum(axis=0) - sizes)[is_query], sizes[is_query])
+    within[is_query] = _sums_within(left, right, (starts + sizes.cumsum(axis=0) - sizes)[is_query], sizes[is_query])
 
     first = slice(len(between))
     means, own_means = ratio(between, sizes[first, None] * sizes), ratio(within, sizes * (sizes - 1))
@@ -109,3 +111,74 @@ def _quantile(ordered: Floats, quantile: float) -> Floats:
     place = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0) * quantile
     below, above = (ordered[end.astype(int), np.arange(len(place))] for end in (np.floor(place), np.ceil(place)))
     return np.asarray(below + (above - below) * (place % 1))
+
+
+# Sums of distances. They take few, large numpy steps, since each step gives up and retakes the interpreter lock.
+
+
+def _factors(cells: Floats) -> tuple[Floats, Floats]:
+    """Two arrays such that `left @ right.T` holds squared distances, and a last row of zeros to pad with.
+
+    The cells must lie near the origin.
+    """
+    left, right = np.empty((2, len(cells) + 1, cells.shape[1] + 2), cells.dtype)
+    left[:-1, :-2] = cells
+    np.multiply(cells, -2, out=right[:-1, :-2])
+    left[:-1, -2] = right[:-1, -1] = squared_norms(cells)
+    left[:, -1] = right[:, -2] = 1
+    left[-1] = right[-1] = 0
+    return left, right
+
+
+def _sums_between(left: Floats, right: Floats, sizes: Ints, references: int) -> Floats:
+    """For one neighborhood: each reference sample with every sample, itself included, over ordered pairs of cells.
+
+    The cells are sorted by sample, the `references` reference samples first.
+    """
+    member = (np.arange(references)[:, None] == np.arange(references).repeat(sizes[:references])).astype(left.dtype)
+    by_cell = _upper_half(left[: member.shape[1]], right, member)
+    between = np.add.reduceat(by_cell, sizes.cumsum() - sizes, axis=1, dtype=np.float64)
+    between[:, :references] += between[:, :references].T
+    return np.asarray(between)
+
+
+def _sums_within(left: Floats, right: Floats, starts: Ints, sizes: Ints) -> Floats:
+    """For each run of cells, the sum over its ordered pairs. Short runs are padded to a few sizes and stacked."""
+    sums, kinds = np.empty(len(sizes)), _STACKED_SIZES.searchsorted(sizes)
+    for kind, size in enumerate(_STACKED_SIZES.tolist()):
+        runs = np.flatnonzero(kinds == kind)
+        for part in slices(len(runs), _TILE // (size * max(size, left.shape[1])) + 1):
+            rows = np.where(np.arange(size) < sizes[runs[part], None], starts[runs[part], None] + np.arange(size), -1)
+            tiles = (left.take(rows, axis=0) @ right.take(rows, axis=0).mT).reshape(len(rows), -1)
+            tiles[:, :: size + 1] = 0  # each cell's distance to itself
+            sums[runs[part]] = _root(tiles).sum(axis=1)
+    for run in np.flatnonzero(kinds == len(_STACKED_SIZES)):
+        own = slice(starts[run], starts[run] + sizes[run])
+        sums[run] = 2 * _upper_half(left[own], right[own], np.ones((1, sizes[run]), left.dtype)).sum(dtype=np.float64)
+    return sums
+
+
+def _upper_half(left: Floats, right: Floats, member: Floats) -> Floats:
+    """`member @ distances`, where `right` starts with `left`'s cells and each pair of those counts once in all."""
+    sums = np.zeros((len(member), len(right)), left.dtype)
+    top = 0
+    while top < len(left):
+        columns = len(right) - top
+        bottom = min(top + min(max(_TILE // columns, _FEWEST_ROWS), _MOST_ROWS), len(left))
+        tile = left[top:bottom] @ right[top:].T
+        tile.ravel()[:: columns + 1] = 0  # each cell's distance to itself
+        first, last = member[:, top].argmax(), member[:, bottom - 1].argmax() + 1
+        summed = member[first:last, top:bottom] @ _root(tile)
+        summed[:, : bottom - top] /= 2  # the tile's own square holds each pair twice
+        if bottom - top == len(left):
+            return np.asarray(summed)
+        sums[first:last, top:] += summed
+        top = bottom
+    return sums
+
+
+def _root(squares: Floats) -> Floats:
+    """Square roots, in place. Rounding can give two identical cells a negative square."""
+    if squares.dtype == np.float32:  # the NaN that this leaves has their neighborhood measured again in float64
+        return np.asarray(np.sqrt(squares, out=squares))
+    return np.asarray(np.sqrt(np.abs(squares), out=squares))

@@ -5,8 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly
-from mapqc_gate.engine.parallel import map_threads
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly, map_threads
 from mapqc_gate.engine.search import Index
 from mapqc_gate.explanation import metrics
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine import kmeans
-from mapqc_gate.engine.arrays import Floats, Ints, evenly
-from mapqc_gate.engine.parallel import map_threads
+from mapqc_gate.engine.arrays import Floats, Ints, evenly, map_threads
 from mapqc_gate.engine.search import Index
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.scoring import order_of

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine.arrays import Floats, evenly
-from mapqc_gate.engine.cell_scores import CellScores, z_table
+from mapqc_gate.engine.scorer import CellScores, z_table
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.scoring import cell_table, neighborhood_table, order_of
 from mapqc_gate.tables import Tables
