@@ -1,125 +1,153 @@
 """Delimited text, as spreadsheets, pandas and R save it.
 
 CleverCSV tells the dialect. It parses a row at a time in Python, which is too slow for a million cells, so Arrow reads
-the columns of a cell table in that dialect.
+the columns of a cell table in that dialect. What no library knows is left here: which row is the header, and which
+field it leaves unnamed.
 """
 
-import codecs
 import csv
+import gzip
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 import pyarrow as pa
 import pyarrow.csv
 from clevercsv import Detector
 
-from mapqc_gate.io.formats import is_gzip, open_text
+from mapqc_gate.io.formats import is_gzip
 from mapqc_gate.io.limits import MAX_LINE_BYTES
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 Record: TypeAlias = tuple[int, list[str]]
 """The number of a row's last line, and its fields."""
 HeaderScore: TypeAlias = Callable[[list[str]], int]
 """How much a row looks like the header that is sought; 0 for not at all."""
 
-ROWS_SEARCHED = 30
 NAME_COLUMNS = ("cell", "cell_id", "cell_name", "barcode", "obs_names", "index", "_index", "__index_level_0__")
+_ROWS_SEARCHED = 30
+_SAMPLE_CHARACTERS = 20_000  # as many as CleverCSV can look at quickly
 _DELIMITER_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space"}
 _QUOTE_IT = "Write it with double quotes around text; in R, with `quote = TRUE`."
-_SAMPLE_CHARACTERS = 20_000
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    escape: str | None
-    """A backslash, if the file writes a quote within a value as R's `write.table` does."""
+def open_text(path: Path) -> TextIO:
+    """Bytes that are not UTF-8 are let through, since they matter only in the columns that are used."""
+    return io.TextIOWrapper(
+        gzip.open(path) if is_gzip(path) else path.open("rb"), "utf-8-sig", "surrogateescape", newline=""
+    )
+
+
+def text_blocks(path: Path) -> Iterator[str]:
+    """A file's text, some whole lines at a time."""
+    with open_text(path) as file:
+        while block := file.read(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES):
+            yield block
 
 
 class TextTable:
     """A text file with a header, which may lie below titles."""
 
-    def __init__(self, path: Path, name: str, head: bytes, score: HeaderScore) -> None:
+    def __init__(self, path: Path, name: str, head: str, score: HeaderScore) -> None:
         """`head` is the start of the file, or all of it. `header` stays empty if it has none."""
-        self._path, self._name, self._head = path, name, head
-        # Bytes that are not UTF-8 matter only in the columns that are used.
-        self._lines = list(io.StringIO(head.decode("utf-8-sig", "surrogateescape"), newline=""))
+        self._path, self._name, self._lines = path, name, _lines(head)
         self.header: list[str] = []
         """A name for each field of a row; empty where there is none."""
-        self._is_utf8, escaped = _scan(path)
-        for dialect in self._dialects(escaped):
-            self.dialect = dialect
-            rows: list[Record] = []
-            with suppress(csv.Error):
-                rows.extend(islice(self._records(0), ROWS_SEARCHED))
-            if found := best_header(rows, score):
-                self._header_lines, header = found
-                self.header = self._aligned(header)
+        for delimiter, escape in _dialects(self._lines, _lines_with_escaped_quotes(path)):
+            self.delimiter, self._escape = delimiter, escape
+            if found := best_header(_readable(self._records(0)), score):
+                self._header_line, header = found
+                self.header = self._with_unnamed_field(header)
                 break
 
-    def _dialects(self, escaped: list[str]) -> Iterator[Dialect]:
-        """What CleverCSV sees from each of the first lines on, since a title can mislead it."""
-        lines = list(islice((line for line in self._lines if line.strip()), 2 * ROWS_SEARCHED))
-        for allowed in (",;\t|", " "):  # spaces come last, since a title split at spaces can look like a header
-            for start, line in enumerate(lines[:ROWS_SEARCHED]):
-                delimiters = [delimiter for delimiter in allowed if delimiter in line]
-                if not delimiters:
-                    continue
-                sample = _whole_lines([line, *escaped, *lines[start + 1 : start + ROWS_SEARCHED]])
-                found = Detector().detect(encodable(sample), delimiters)
-                if found is not None and found.delimiter:
-                    yield Dialect(found.delimiter, "\\" if escaped and found.escapechar == "\\" else None)
-
-    def _reader(self, start: int, *, skipinitialspace: bool) -> "Reader":
-        lines, delimiter, escape = islice(self._lines, start, None), self.dialect.delimiter, self.dialect.escape
-        return csv.reader(lines, delimiter=delimiter, escapechar=escape, skipinitialspace=skipinitialspace)
+    def records(self) -> Iterator[Record]:
+        """The rows of `head` below the header, less the empty ones."""
+        return self._records(self._header_line)
 
     def _records(self, start: int) -> Iterator[Record]:
-        reader = self._reader(start, skipinitialspace=True)
+        lines = islice(self._lines, start, None)
+        reader = csv.reader(lines, delimiter=self.delimiter, escapechar=self._escape, skipinitialspace=True)
         for row in reader:
             if any(fields := [field.strip() for field in row]):
                 yield start + reader.line_num, fields
 
-    def records(self) -> Iterator[Record]:
-        """The rows of `head` below the header, less the empty ones."""
-        return self._records(self._header_lines)
+    def batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        """Those columns of the whole file as text, some rows at a time."""
+        if self._header_line == len(self._lines):
+            return
+        uneven = []
 
-    def _aligned(self, header: list[str]) -> list[str]:
-        """If each row has a field more than the header, give the header an unnamed one at the right end.
+        def on_uneven_row(row: pyarrow.csv.InvalidRow) -> str:
+            if not row.text.strip(f' \t"{self.delimiter}'):
+                return "skip"
+            uneven.append(row)
+            return "error"
+
+        names, wanted = [str(place) for place in range(len(self.header))], [str(place) for place in places]
+        options = (
+            pyarrow.csv.ReadOptions(
+                skip_rows=self._header_line, column_names=names, block_size=MAX_LINE_BYTES, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter,
+                escape_char=self._escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=on_uneven_row,
+            ),
+            pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
+        )
+        # Arrow reads ahead in a thread of its own, which must not hold a Python file.
+        try:
+            with pa.input_stream(self._path, compression="gzip" if is_gzip(self._path) else None) as stream:
+                reader = _quietly(lambda: pyarrow.csv.open_csv(stream, *options))
+                while (batch := _quietly(lambda: next(reader, None))) is not None:
+                    yield batch
+        except pa.ArrowInvalid as error:
+            if uneven:
+                raise self._uneven_row(uneven[0]) from error
+            if "UTF8" in str(error):
+                raise not_utf8(self._name) from error
+            raise
+
+    def _uneven_row(self, row: pyarrow.csv.InvalidRow) -> InvalidInput:
+        problem = f"the row {quoted(row.text)} has {row.actual_columns} fields, not {row.expected_columns}"
+        if row.actual_columns > row.expected_columns:
+            problem += f", so a value may hold an unquoted {_DELIMITER_NAMES[self.delimiter]}"
+            return malformed(self._name, problem, _QUOTE_IT)
+        fix = "If the file was cut short, copy it again. Otherwise remove the row, or quote its values."
+        return malformed(self._name, problem, fix)
+
+    def _with_unnamed_field(self, header: list[str]) -> list[str]:
+        """If each row has a field more than the header, give the header an unnamed one at the correct end.
 
         There are three causes: R's row names, a delimiter that ends each row, and a delimiter within a value.
         """
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            rows.extend(takewhile(lambda row: len(row) == len(header) + 1, (row for _, row in self._head_records())))
-        if not rows or len(rows) < sum(1 for _ in islice(self._head_records(), ROWS_SEARCHED)):
+        first_rows = [row for _, row in islice(_readable(self.records()), _ROWS_SEARCHED)]
+        if {len(row) for row in first_rows} != {len(header) + 1}:
             return header  # uneven rows are reported when they are read
+        rows = list(takewhile(lambda row: len(row) == len(header) + 1, (row for _, row in _readable(self.records()))))
         with_row_names, with_empty_end = ["", *header], [*header, ""]
-        may_have_names = _may_have_row_names(header, rows) and not self._splits_a_phrase()
-        if any(row[-1] for row in rows):
-            if may_have_names:
-                return with_row_names
+        may_have_row_names = _may_have_row_names(header, rows) and not self._splits_a_phrase()
+        may_have_empty_end = not any(row[-1] for row in rows)
+        if not may_have_row_names and not may_have_empty_end:
             problem = (
                 f"the rows have {len(header) + 1} fields and the header has {len(header)}, "
-                f"so a value holds an unquoted {_DELIMITER_NAMES[self.dialect.delimiter]}"
+                f"so a value holds an unquoted {_DELIMITER_NAMES[self.delimiter]}"
             )
             raise malformed(self._name, problem, _QUOTE_IT)
-        if not may_have_names:
-            return with_empty_end
+        if may_have_row_names != may_have_empty_end:
+            return with_row_names if may_have_row_names else with_empty_end
 
-        # The last field is always empty, which fits both other causes. Numbered columns should hold numbers.
-        shifted, unshifted = (_numbers_in_numbered_columns(names, rows) for names in (with_row_names, with_empty_end))
+        # Both fit. Numbered columns should hold numbers.
+        shifted = _numbers_in_numbered_columns(with_row_names, first_rows)
+        unshifted = _numbers_in_numbered_columns(with_empty_end, first_rows)
         if shifted != unshifted:
             return with_row_names if shifted > unshifted else with_empty_end
         if all(row[0].isdigit() or row[0] in row[1:] for row in rows):  # R's own row numbers, or an id once more
@@ -129,83 +157,51 @@ class TextTable:
         problem = "each row has a field more than the header: either a row name at its start or an empty one at its end"
         raise malformed(self._name, problem, "Add a name for that field to the header.")
 
-    def _head_records(self) -> Iterator[Record]:
-        """`records`, without the row that `head` may end within."""
-        is_cut = len(self._head) == MAX_LINE_BYTES
-        return (record for record in self.records() if not is_cut or record[0] < len(self._lines))
-
     def _splits_a_phrase(self) -> bool:
         """Whether rows are split as in `CD4-positive, alpha-beta T cell`, although the header has no such spaces."""
-        reader = self._reader(self._header_lines - 1, skipinitialspace=False)
-        header, *rows = islice(filter(None, reader), ROWS_SEARCHED)
-        spaced = [any(re.match(r" [^\W\d]", field) for field in row[1:]) for row in (header, *rows)]
-        return self.dialect.delimiter in ",;" and not spaced[0] and all(spaced[1:])
-
-    def batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        """Those columns of the whole file as text, some rows at a time."""
-        uneven = []
-
-        def on_uneven_row(row: pyarrow.csv.InvalidRow) -> str:
-            if not row.text.strip(f' \t"{self.dialect.delimiter}'):
-                return "skip"
-            uneven.append(row)
-            return "error"
-
-        start = len("".join(self._lines[: self._header_lines]).encode(errors="surrogateescape"))
-        if self._head.startswith(codecs.BOM_UTF8):
-            start += len(codecs.BOM_UTF8)
-        if start >= len(self._head):
-            return
-        names, wanted = [str(place) for place in range(len(self.header))], [str(place) for place in places]
-        options = (
-            pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_LINE_BYTES, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.dialect.delimiter,
-                escape_char=self.dialect.escape or False,
-                newlines_in_values=True,
-                # Arrow prints a traceback if it has to hand over a row that is not UTF-8.
-                invalid_row_handler=on_uneven_row if self._is_utf8 else None,
-            ),
-            pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
-        )
-        # Arrow reads ahead in a thread of its own, which must not hold a Python file.
-        with pa.input_stream(self._path, compression="gzip" if is_gzip(self._path) else None) as stream:
-            stream.read(start)
-            try:
-                yield from pyarrow.csv.open_csv(stream, *options)
-            except pa.ArrowInvalid as error:
-                if uneven:
-                    row = uneven[0]
-                    problem = f"the row {quoted(row.text)} has {row.actual_columns} fields, not {row.expected_columns}"
-                    fix = "If the file was cut short, copy it again. Otherwise remove the row, or quote its values."
-                    if row.actual_columns > row.expected_columns:
-                        problem += f", so a value may hold an unquoted {_DELIMITER_NAMES[self.dialect.delimiter]}"
-                        fix = _QUOTE_IT
-                    raise malformed(self._name, problem, fix) from error
-                if "UTF8" in str(error):
-                    raise not_utf8(self._name) from error
-                raise
+        reader = csv.reader(self._lines[self._header_line - 1 :], delimiter=self.delimiter, escapechar=self._escape)
+        rows = islice(filter(None, reader), _ROWS_SEARCHED)
+        header_is_spaced, *spaced = (any(re.match(r" [^\W\d]", field) for field in row[1:]) for row in rows)
+        return self.delimiter in ",;" and not header_is_spaced and all(spaced)
 
 
-def _scan(path: Path) -> tuple[bool, list[str]]:
-    """Whether all of a file is UTF-8, and a few lines with `\\"` from anywhere: its first rows need not show any."""
-    is_utf8, decoder, escaped = True, codecs.getincrementaldecoder("utf-8")(), list[bytes]()
-    with open_text(path) as stream:
-        while block := stream.read(MAX_LINE_BYTES) + stream.readline(MAX_LINE_BYTES):
-            if not escaped and b"\\" in block:
-                escaped = [line for line in block.splitlines() if b'\\"' in line][:5]
-            try:
-                decoder.decode(block)
-            except UnicodeDecodeError:
-                is_utf8 = False
-    is_utf8 = is_utf8 and not decoder.getstate()[0]  # it may end within a character
-    return is_utf8, [line.decode(errors="replace") for line in escaped]
+def _dialects(lines: list[str], escaped: list[str]) -> Iterator[tuple[str, str | None]]:
+    """The delimiter and the escape that CleverCSV sees from each of the first lines on, since a title misleads it."""
+    lines = list(islice((line for line in lines if line.strip()), 2 * _ROWS_SEARCHED))
+    for allowed in (",;\t|", " "):  # spaces come last, since a title split at spaces can look like a header
+        for start, first in enumerate(lines[:_ROWS_SEARCHED]):
+            if delimiters := [delimiter for delimiter in allowed if delimiter in first]:
+                sample = [first, *escaped, *lines[start + 1 : start + _ROWS_SEARCHED]]
+                text = "".join(line.rstrip("\r\n") + "\n" for line in sample)[:_SAMPLE_CHARACTERS]
+                found = Detector().detect(encodable(text[: text.rfind("\n") + 1] or text), delimiters)
+                if found is not None and found.delimiter:
+                    yield found.delimiter, "\\" if escaped and found.escapechar == "\\" else None
 
 
-def _whole_lines(lines: list[str]) -> str:
-    """As many as CleverCSV can look at quickly."""
-    text = "\n".join(line.rstrip("\r\n") for line in lines) + "\n"
-    return text[: text.rfind("\n", 0, _SAMPLE_CHARACTERS) + 1 or _SAMPLE_CHARACTERS]
+def _lines_with_escaped_quotes(path: Path) -> list[str]:
+    """A few for CleverCSV's sample. R writes `\\"` for a quote within a value, and the first rows need not show one."""
+    lines = (line for block in text_blocks(path) if "\\" in block for line in _lines(block))
+    return list(islice((line for line in lines if '\\"' in line), 5))
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()  # `splitlines` also splits at characters that a label may hold
+
+
+def _readable(records: Iterator[Record]) -> Iterator[Record]:
+    """Those before the first that cannot be parsed, as happens in a wrong dialect."""
+    with suppress(csv.Error):
+        yield from records
+
+
+def _quietly(read: Callable[[], Any]) -> Any:
+    """If an uneven row is not UTF-8, Arrow prints a traceback besides raising its own error."""
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda event: None if event.exc_type is UnicodeDecodeError else usual(event)
+    try:
+        return read()
+    finally:
+        sys.unraisablehook = usual
 
 
 def _may_have_row_names(header: list[str], rows: list[list[str]]) -> bool:
@@ -220,7 +216,7 @@ def _may_have_row_names(header: list[str], rows: list[list[str]]) -> bool:
 
 def _numbers_in_numbered_columns(header: list[str], rows: list[list[str]]) -> int:
     places = [place for place, name in enumerate(header) if name[-1:].isdigit()]
-    return sum(bool(_NUMBER.fullmatch(row[place])) for row in rows[:ROWS_SEARCHED] for place in places)
+    return sum(bool(_NUMBER.fullmatch(row[place])) for row in rows for place in places)
 
 
 def loosely(name: str) -> str:
@@ -228,9 +224,9 @@ def loosely(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def best_header(rows: Sequence[Record], score: HeaderScore) -> Record | None:
-    """The first of the rows with the highest score, if any has one."""
-    best = max(rows, key=lambda record: score(record[1]), default=None)
+def best_header(records: Iterable[Record], score: HeaderScore) -> Record | None:
+    """The earliest of the first rows with the highest score, if any has one."""
+    best = max(islice(records, _ROWS_SEARCHED), key=lambda record: score(record[1]), default=None)
     return best if best is not None and score(best[1]) else None
 
 

@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
-from io import BufferedIOBase
 from pathlib import Path
 
 from mapqc_gate.io.files import cause
@@ -105,7 +104,7 @@ def identify(path: Path, name: str) -> Format:
             if compressed:
                 raise wrong_format(name, "compressed with gzip", _UNPACK)
             return Format.XLSX if kind is Format.ZARR_ZIP and _is_workbook(path, name) else kind
-    if not compressed and _has_user_block(path):
+    if not compressed and _is_hdf5(path):
         return Format.HDF5
     if b"\0" in head and name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
         raise wrong_format(name, "not plain text, since it holds null bytes", _AS_CSV)
@@ -120,23 +119,13 @@ def _is_workbook(path: Path, name: str) -> bool:
         return "[Content_Types].xml" in archive.namelist()
 
 
-def _has_user_block(path: Path) -> bool:
-    """HDF5 lets a writer put 512 bytes of its own before the signature, or 1,024, 2,048 and so on."""
-    offset, size = 512, path.stat().st_size
-    with path.open("rb") as file:
-        while offset < size:
-            file.seek(offset)
-            if file.read(len(_HDF5)) == _HDF5:
-                return True
-            offset *= 2
-    return False
+def _is_hdf5(path: Path) -> bool:
+    """Also where a writer has put a block of its own before the signature."""
+    import h5py
+
+    return bool(h5py.is_hdf5(path))
 
 
 def is_gzip(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == _GZIP
-
-
-def open_text(path: Path) -> BufferedIOBase:
-    """The bytes of a text file, which may be compressed with gzip."""
-    return gzip.open(path) if is_gzip(path) else path.open("rb")

@@ -28,7 +28,6 @@ from mapqc_gate.io.cells import (
 )
 from mapqc_gate.io.delimited import (
     NAME_COLUMNS,
-    ROWS_SEARCHED,
     HeaderScore,
     Record,
     TextTable,
@@ -36,9 +35,11 @@ from mapqc_gate.io.delimited import (
     loosely,
     malformed,
     not_utf8,
+    open_text,
+    text_blocks,
 )
-from mapqc_gate.io.formats import Format, identify, open_text, reading, wrong_format
-from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_LINE_BYTES, MAX_SHEET_BYTES, MAX_SHEET_FIELDS
+from mapqc_gate.io.formats import Format, identify, reading, wrong_format
+from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_SHEET_BYTES, MAX_SHEET_FIELDS
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 from mapqc_gate.models.manifest import Columns, Source
 
@@ -105,8 +106,7 @@ class TableCells:
         return cells
 
     def _read_text(self, path: Path) -> int:
-        with open_text(path) as stream:
-            table = TextTable(path, self._name, stream.read(MAX_LINE_BYTES), _numbered_columns)
+        table = TextTable(path, self._name, next(text_blocks(path), ""), _numbered_columns)
         if not table.header:
             fix = "Give a table with a row a cell, and name the embedding's columns like PC_1, PC_2 and so on."
             raise malformed(self._name, "no row is a header with numbered columns", fix)
@@ -271,13 +271,18 @@ def read_sheet(path: Path, columns: Columns) -> Sheet:
 
 
 def _text_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Record]]:
-    table = TextTable(path, path.name, _sheet_bytes(path), score)
+    with open_text(path) as file:
+        text = file.read(MAX_SHEET_BYTES + 1)
+    size, lines = len(text.encode(errors="surrogateescape")), max(text.count("\n"), text.count("\r"))
+    require_within(size, MAX_SHEET_BYTES, f"The size of {quoted(path.name)} in bytes, at least,", _ONE_ROW_A_SAMPLE)
+    require_within(lines, 20 * MAX_LABELS, f"The number of lines in {quoted(path.name)}", _ONE_ROW_A_SAMPLE)
+    table = TextTable(path, path.name, text, score)
 
     def records() -> Iterator[Record]:
         for line, row in table.records():
             if any(row[len(table.header) :]):
                 problem = f"line {line} has {len(row)} fields, and the header has {len(table.header)}"
-                fix = f"Put double quotes around a value with {table.dialect.delimiter!r}."
+                fix = f"Put double quotes around a value with {table.delimiter!r}."
                 raise malformed(path.name, problem, fix)
             yield line, row
 
@@ -304,22 +309,12 @@ def _workbook_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable
                 require_within(fields, MAX_SHEET_FIELDS, "The number of fields, at least,", _ONE_ROW_A_SAMPLE)
                 if any(row := ["" if value is None else as_text(value).strip() for value in values]):
                     records.append((line, row))
-            if header := best_header(records[:ROWS_SEARCHED], score):
+            if header := best_header(records, score):
                 tables[worksheet.title] = header[1], records[records.index(header) + 1 :]
     if len(tables) > 1:
         problem = f"several worksheets could be the sample sheet: {all_quoted(tables)}"
         raise malformed(path.name, problem, "Keep all samples in one of them, and hide or delete the others.")
     return next(iter(tables.values()), ([], []))
-
-
-def _sheet_bytes(path: Path) -> bytes:
-    file = quoted(path.name)
-    with open_text(path) as stream:
-        content = stream.read(MAX_SHEET_BYTES + 1)
-    require_within(len(content), MAX_SHEET_BYTES, f"The size of {file} in bytes, at least,", _ONE_ROW_A_SAMPLE)
-    lines = max(content.count(b"\n"), content.count(b"\r"))
-    require_within(lines, 20 * MAX_LABELS, f"The number of lines in {file}", _ONE_ROW_A_SAMPLE)
-    return content
 
 
 def _sheet_places(names: dict[str, list[str]], header: list[str], file: str) -> dict[str, int]:
