@@ -17,9 +17,9 @@ from typing import Protocol
 from mapqc_gate import __version__, api, manifests
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Prepared, ReferenceCache, prepare, submission_name
-from mapqc_gate.io.documents import read_policy
-from mapqc_gate.io.files import distinct_path, locked, real
-from mapqc_gate.io.ownership import files_read, require_apart
+from mapqc_gate.io.documents import files_read, read_policy
+from mapqc_gate.io.files import distinct_path, real
+from mapqc_gate.io.writing import locked, require_apart
 from mapqc_gate.manifests import Obstacle
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Finding, InvalidInput, encodable, quoted

@@ -18,9 +18,8 @@ from mapqc_gate.api import judge
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, PreparedReference, load_reference
 from mapqc_gate.inputs.validation import Requirements, check_size
-from mapqc_gate.io.download import is_address
-from mapqc_gate.io.files import locate, path_from, real, sha256_of, write_atomically
-from mapqc_gate.io.ownership import require_not_input
+from mapqc_gate.io.files import is_address, locate, path_from, real, sha256_of
+from mapqc_gate.io.writing import require_not_input, write_atomically
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Findings, InvalidInput, all_quoted, counted, quoted

@@ -17,8 +17,8 @@ import yaml
 
 from mapqc_gate.flags import Flags
 from mapqc_gate.io.download import fetch
-from mapqc_gate.io.files import removed_afterwards, sha256_of, write_atomically
-from mapqc_gate.io.ownership import is_ours, require_replaceable
+from mapqc_gate.io.files import sha256_of
+from mapqc_gate.io.writing import is_ours, removed_afterwards, require_replaceable, write_atomically
 from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.manifest import MANIFEST_ENDING

@@ -8,8 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mapqc_gate.io.files import write_atomically
-from mapqc_gate.io.ownership import is_our_pdf, is_sealed, require_replaceable, seal
+from mapqc_gate.io.writing import is_our_pdf, is_sealed, require_replaceable, seal, write_atomically
 from mapqc_gate.report import pdf, text
 from mapqc_gate.report.drawing import environment
 from mapqc_gate.report.figures import FIGURES

@@ -104,7 +104,7 @@ class Result(Record):
         Raises `FileExistsError` if a file that is not ours is in the way, unless `overwrite` is set. Raises
         `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
         """
-        from mapqc_gate.io.ownership import require_apart
+        from mapqc_gate.io.writing import require_apart
         from mapqc_gate.report import folder as files
         from mapqc_gate.report.drawing import Drawing
 
@@ -130,7 +130,7 @@ class Result(Record):
 
 def protect_inputs(result: Result, inputs: Iterable[object], policy: object) -> Result:
     """Tell a result which files it came from, so that saving it never replaces one. Data in memory is passed over."""
-    from mapqc_gate.io.ownership import files_read
+    from mapqc_gate.io.documents import files_read
 
     paths = [Path(data) for data in inputs if isinstance(data, str | PathLike)]
     read = files_read(paths, Path(policy) if isinstance(policy, str | PathLike) else None)

@@ -67,7 +67,7 @@ def _run(argv: Sequence[str]) -> int:
         args = _parse(argv)
     except SystemExit as stop:  # argparse has printed the help, the version or what is wrong
         return WRONG_USAGE if stop.code else 0
-    from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
+    from mapqc_gate.io.writing import NotOurs, WouldOverwrite
 
     module = import_module(f"{__name__}.{COMMANDS[args.command].module}")
     run: Callable[[Namespace], int] = getattr(module, args.command)

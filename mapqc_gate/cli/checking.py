@@ -10,7 +10,7 @@ from mapqc_gate.batch import Batch, Destination, Job, NoManifests, Outcome, find
 from mapqc_gate.cli.arguments import data_flags, require_folder
 from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, progress_bar, say, say_failed
 from mapqc_gate.io.download import DownloadError
-from mapqc_gate.io.files import LOCK_NAME, locked
+from mapqc_gate.io.writing import LOCK_NAME, locked
 from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import Findings, counted

@@ -19,8 +19,8 @@ from mapqc_gate.inputs import packing
 from mapqc_gate.inputs.drafting import draft_manifest
 from mapqc_gate.inputs.prepare import submission_name
 from mapqc_gate.io.download import DownloadError
-from mapqc_gate.io.files import cause, real, repository_of, write_atomically
-from mapqc_gate.io.ownership import NotOurs, require_not_input
+from mapqc_gate.io.files import cause, real, repository_of
+from mapqc_gate.io.writing import NotOurs, require_not_input, write_atomically
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import InvalidInput, all_quoted
 from mapqc_gate.models.manifest import MANIFEST_ENDING

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from mapqc_gate.cli.arguments import require_folder
 from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, say
-from mapqc_gate.io import ownership
-from mapqc_gate.io.files import distinct_path, locked, path_from
+from mapqc_gate.io import writing
+from mapqc_gate.io.files import distinct_path, path_from
 from mapqc_gate.report import FolderError, ReportError, comparison, terminal, text
 from mapqc_gate.report import folder as files
 from mapqc_gate.report.drawing import Drawing
@@ -18,7 +18,7 @@ from mapqc_gate.result import Result, save_index
 def report(args: Namespace) -> int:
     """Exits 0 once the reports are drawn, whatever their verdict."""
     try:
-        with locked(args.folder) if files.indexed(args.folder) else nullcontext():
+        with writing.locked(args.folder) if files.indexed(args.folder) else nullcontext():
             problems = _redraw_all(args.folder, pdf=args.pdf, overwrite=args.force)
     except FolderError as error:
         raise UsageError(error) from error
@@ -66,7 +66,7 @@ def _redraw_all(top: Path, *, pdf: bool, overwrite: bool) -> list[str]:
     problems = []
     for folder in results:
         try:
-            with locked(folder):
+            with writing.locked(folder):
                 if files.read_record(folder) != results[folder].record:  # another run has written here since
                     results[folder] = Result.load(folder)
                 _redraw(results[folder], folder, pdf=pdf or files.holds_our(folder, files.PDF))
@@ -95,8 +95,8 @@ def _write_comparison(
 ) -> list[comparison.Place]:
     """Write one page that ranks the results, in the look of the first."""
     if page.name in files.PROOFS and files.holds_our(page.parent, files.RECORD):
-        raise ownership.WouldOverwrite(f"{page} is a name that the result in its folder needs. Give another --out.")
-    ownership.require_replaceable(page, ownership.is_our_page, overwrite=overwrite)
+        raise writing.WouldOverwrite(f"{page} is a name that the result in its folder needs. Give another --out.")
+    writing.require_replaceable(page, writing.is_our_page, overwrite=overwrite)
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
     records = [files.read_record(path) for path in paths]
     names = [record.name for record in records]

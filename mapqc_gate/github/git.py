@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from mapqc_gate.github import ActionError
-from mapqc_gate.io.files import write_atomically
+from mapqc_gate.io.writing import write_atomically
 
 _LINK, _SUBMODULE = "120000", "160000"  # git's file modes
 _MOST_LINKS = 20

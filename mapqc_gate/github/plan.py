@@ -15,7 +15,8 @@ from mapqc_gate.github import ActionError, runner
 from mapqc_gate.github.git import Changes, Repository, Snapshot, is_outside
 from mapqc_gate.github.runner import Context
 from mapqc_gate.io.documents import read_manifest, read_policy
-from mapqc_gate.io.download import cache_folder, is_address
+from mapqc_gate.io.download import cache_folder
+from mapqc_gate.io.files import is_address
 from mapqc_gate.manifests import Obstacle
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.models.policy import Policy

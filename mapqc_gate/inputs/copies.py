@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs.labels import with_counts
-from mapqc_gate.io.cells import blocks
-from mapqc_gate.io.limits import MAX_LABELS
+from mapqc_gate.io.cells import MAX_LABELS, blocks
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, counted

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapqc_gate.inputs.samples import count_of
-from mapqc_gate.io.cells import CellData, Matrix, Rows, blocks, require_room
-from mapqc_gate.io.limits import MAX_DIMENSIONS
+from mapqc_gate.io.cells import MAX_DIMENSIONS, CellData, Matrix, Rows, blocks, require_room
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, counted, quoted, suggestion
 

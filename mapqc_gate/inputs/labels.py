@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.io.cells import Labels, require_few_labels
-from mapqc_gate.io.limits import MAX_CELL_TYPES
+from mapqc_gate.io.cells import MAX_CELL_TYPES, Labels, require_few_labels
 from mapqc_gate.models.findings import counted, listed, quoted
 
 _EMPTY = frozenset({"", "nan", "na", "<na>", "n/a", "#n/a"})

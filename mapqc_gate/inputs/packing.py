@@ -19,9 +19,9 @@ from mapqc_gate.inputs.sheets import check_sheet
 from mapqc_gate.inputs.sources import Data, Sources, resolve
 from mapqc_gate.inputs.validation import check_columns
 from mapqc_gate.io.cells import Labels, Matrix, Rows, Sheet, blocks
-from mapqc_gate.io.files import sha256_of, write_atomically
-from mapqc_gate.io.ownership import require_not_input, require_replaceable
+from mapqc_gate.io.files import sha256_of
 from mapqc_gate.io.packed import is_packed, write_packed
+from mapqc_gate.io.writing import require_not_input, require_replaceable, write_atomically
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, quoted
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from mapqc_gate.flags import FLAGS, Flag, Kind, Location
 from mapqc_gate.io.cells import as_text
-from mapqc_gate.io.download import is_address, public
-from mapqc_gate.io.files import locate, real, repository_of
+from mapqc_gate.io.download import public
+from mapqc_gate.io.files import is_address, locate, real, repository_of
 from mapqc_gate.io.opening import Address, name_of
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, encodable, quoted, suggestion

@@ -14,8 +14,7 @@ from mapqc_gate.inputs.labels import meaning, meanings, with_counts
 from mapqc_gate.inputs.reading import OpenData, RawCells, column_name
 from mapqc_gate.inputs.samples import RawSample, Role, by_id
 from mapqc_gate.inputs.sheets import SHEET_FIELDS
-from mapqc_gate.io.cells import require_within
-from mapqc_gate.io.limits import MAX_QUERY_SAMPLES, MAX_SAMPLES_BY_TYPES
+from mapqc_gate.io.cells import MAX_QUERY_SAMPLES, MAX_SAMPLES_BY_TYPES, require_within
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, all_quoted, counted, listed, quoted, suggestion

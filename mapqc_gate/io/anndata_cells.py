@@ -18,8 +18,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.flags import FLAGS
-from mapqc_gate.io import chunks, stores
+from mapqc_gate.io import stores
 from mapqc_gate.io.cells import (
+    MAX_DIMENSIONS,
     CellData,
     Labels,
     Matrix,
@@ -29,8 +30,7 @@ from mapqc_gate.io.cells import (
     require_room,
     require_within,
 )
-from mapqc_gate.io.formats import Unreadable, reading, wrong_format
-from mapqc_gate.io.limits import MAX_DIMENSIONS
+from mapqc_gate.io.files import Unreadable, reading, wrong_format
 from mapqc_gate.io.stores import Element
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
@@ -127,7 +127,7 @@ def _as_matrix(stored: AnyMatrix) -> Matrix:
     shape = tuple(getattr(stored, "shape", None) or ())
     numeric = hasattr(stored, "dtype") and stored.dtype.kind in _NUMBER_KINDS
     if stores.is_stored(stored):
-        return Matrix(shape, numeric, chunks.row_reader([stored]))
+        return Matrix(shape, numeric, stores.row_reader([stored]))
     if hasattr(stored, "to_memory"):
         return Matrix(shape, numeric, _sparse_reader(stored))
 
@@ -143,8 +143,8 @@ def _sparse_reader(dataset: AnyMatrix) -> Callable[[slice], NDArray[Any]]:
     @cache
     def whole() -> AnyMatrix:
         checked_indptr(dataset)
-        chunks.require_all(dataset.group["data"])
-        chunks.require_all(dataset.group["indices"])
+        stores.require_all_chunks(dataset.group["data"])
+        stores.require_all_chunks(dataset.group["indices"])
         matrix = dataset.to_memory()
         matrix.check_format(full_check=True)  # SciPy trusts the indices, and would write outside its arrays
         return matrix.tocsr()
@@ -359,7 +359,7 @@ class StoredFrame:
         else:
             values = _decode(element)
         series = pd.Series(values, dtype=values.dtype, copy=False)
-        chunks.require_no_lost_labels(_values(element), series, self._codes_of_other_columns(column))
+        stores.require_no_lost_labels(_values(element), series, self._codes_of_other_columns(column))
         return series
 
     def _codes_of_other_columns(self, column: str) -> Iterator[Element]:
@@ -393,7 +393,7 @@ class StoredFrame:
             stores.is_array(array) and array.dtype.kind in _NUMBER_KINDS and self._categories(column) is None
             for column, array in zip(self.columns, arrays, strict=True)
         )
-        return Matrix((len(self), len(arrays)), numeric, chunks.row_reader(arrays), columns=tuple(self.columns))
+        return Matrix((len(self), len(arrays)), numeric, stores.row_reader(arrays), columns=tuple(self.columns))
 
 
 def _decode(element: Element) -> Any:

@@ -1,4 +1,4 @@
-"""Cells as a reader finds them, whatever the format: what `io` hands to `inputs`."""
+"""Cells as a reader finds them, whatever the format, and the limits on their size: what `io` hands to `inputs`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +9,21 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.extensions import ExtensionArray
 
-from mapqc_gate.io.limits import MAX_CELLS, MAX_COORDINATES, MAX_LABEL_LENGTH, MAX_LABELS
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
 Rows: TypeAlias = slice | NDArray[np.intp]
 """Ascending rows. A slice where they are contiguous, so that taking them copies nothing."""
+
+# Each limit is checked before the memory for it is allocated.
+MAX_CELLS = 100_000_000
+MAX_DIMENSIONS = 4096
+MAX_COORDINATES = 5_000_000_000  # cells times dimensions
+MAX_LABELS = 100_000  # distinct values of one column, and so samples
+MAX_CELL_TYPES = 10_000
+MAX_QUERY_SAMPLES = 10_000  # for a verdict
+MAX_SAMPLES_BY_TYPES = 1_000_000  # for a verdict, whose tables have an entry for each
+MAX_LABEL_LENGTH = 1000
 
 # R's integer NA is the lowest integer, and leaves R as that number.
 _R_INTEGER_NA = frozenset(str(np.iinfo(kind).min) for kind in (np.int32, np.int64))

@@ -20,8 +20,7 @@ import pyarrow as pa
 import pyarrow.csv
 from clevercsv import Detector
 
-from mapqc_gate.io.formats import is_gzip
-from mapqc_gate.io.limits import MAX_LINE_BYTES
+from mapqc_gate.io.files import is_gzip
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
 
@@ -30,6 +29,7 @@ Record: TypeAlias = tuple[int, list[str]]
 HeaderScore: TypeAlias = Callable[[list[str]], int]
 """How much a row looks like the header that is sought; 0 for not at all."""
 
+MAX_LINE_BYTES = 4 * 1024**2  # of a table
 NAME_COLUMNS = ("cell", "cell_id", "cell_name", "barcode", "obs_names", "index", "_index", "__index_level_0__")
 _ROWS_SEARCHED = 30
 _SAMPLE_CHARACTERS = 20_000  # as many as CleverCSV can look at quickly

@@ -1,6 +1,8 @@
 """Manifests and policies, from YAML to models. A bad one raises `InvalidInput` with all its problems."""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,17 +12,19 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from mapqc_gate.io.files import cause
-from mapqc_gate.io.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
+from mapqc_gate.flags import Location
+from mapqc_gate.io.files import cause, is_address, locate
 from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Code, Finding, InvalidInput, encodable, listed, quoted, suggestion
-from mapqc_gate.models.manifest import Columns, Submission
+from mapqc_gate.models.manifest import Columns, Source, Submission
 from mapqc_gate.models.policy import Limits, Policy, Scoring
 
 Document = TypeVar("Document", Policy, Submission)
 Place: TypeAlias = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
+MAX_DOCUMENT_BYTES = 256 * 1024  # a manifest or a policy
+MAX_NESTING = 20
 _NOTHING = ("", "~", "null")
 _MOST_PROBLEMS = 50
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,\d{1,2}")  # not 1,000, which could be either
@@ -91,6 +95,25 @@ def read_policy(path: str | PathLike[str]) -> Policy:
 
 def parse_policy(content: bytes, name: str = POLICY_NAME) -> Policy:
     return _parse(content, name, Policy)[0]
+
+
+def files_read(inputs: Iterable[Location | None], policy: Location | None) -> list[Path]:
+    """These inputs and the policy, with the files that they name."""
+    paths = [Path(data) for data in inputs if data]
+    for path in list(paths):
+        if path.suffix.lower() in (".yaml", ".yml"):
+            with suppress(InvalidInput):  # judging it will say what is wrong
+                paths += _named_by(read_manifest(path).submission, path.parent)
+    if policy:
+        paths.append(Path(policy))
+        with suppress(InvalidInput):
+            if reference := read_policy(policy).reference:
+                paths += _named_by(reference, Path(policy).parent)
+    return paths
+
+
+def _named_by(source: Source, folder: Path) -> list[Path]:
+    return [locate(name, folder, None) for name in (source.data, source.sample_sheet) if name and not is_address(name)]
 
 
 def _read(path: Path) -> bytes:

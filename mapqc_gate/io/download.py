@@ -20,8 +20,8 @@ from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from mapqc_gate import __version__
 from mapqc_gate.io.cells import require_within
-from mapqc_gate.io.files import cause, partial_files, sha256_of, verify, write_atomically
-from mapqc_gate.io.limits import MAX_DOWNLOAD_BYTES
+from mapqc_gate.io.files import cause, sha256_of, verify
+from mapqc_gate.io.writing import partial_files, write_atomically
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 
@@ -31,6 +31,7 @@ Progress = Callable[[int, int | None], None]
 watcher: ContextVar[Progress | None] = ContextVar("watcher", default=None)
 """Follows every download that is not given a `progress` of its own."""
 
+MAX_DOWNLOAD_BYTES = 10 * 1024**3
 _TRIES = 4
 _LONGEST_WAIT = 120  # seconds between two tries; a server that asks for more is not tried again
 _DEADLINE = 3600  # seconds for a download, with all its tries
@@ -53,10 +54,6 @@ class _TryAgain(Exception):
     def __init__(self, reason: str, wait: float | None = None) -> None:
         super().__init__(reason)
         self.wait = wait
-
-
-def is_address(text: str) -> bool:
-    return re.match(r"[a-zA-Z][\w+.-]+://", text) is not None
 
 
 def public(url: str) -> str:

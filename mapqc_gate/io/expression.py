@@ -17,9 +17,8 @@ from scipy.sparse import csr_array, issparse
 from mapqc_gate.expression import Expression, Tile
 from mapqc_gate.io import stores
 from mapqc_gate.io.anndata_cells import AnyMatrix, Frame, StoredAnnData, checked_indptr, row_names, x_of
-from mapqc_gate.io.cells import Labels, require_within
-from mapqc_gate.io.formats import Format, identify, reading
-from mapqc_gate.io.limits import MAX_LABELS
+from mapqc_gate.io.cells import MAX_LABELS, Labels, require_within
+from mapqc_gate.io.files import Format, identify, reading
 from mapqc_gate.io.opening import name_of, open_cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Finding, InvalidInput, all_quoted, counted, quoted, suggestion

@@ -1,25 +1,69 @@
-"""Local files: where a manifest may read, checksums, and writing a file whole or not at all."""
+"""Input files: where a path leads, whether the file is the pinned one, its format, and why it cannot be read."""
 
+import gzip
 import hashlib
 import os
 import re
-import secrets
-import shutil
-import signal
-import threading
+import zipfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from os import PathLike
+from contextlib import contextmanager
+from enum import Enum, auto
 from pathlib import Path, PureWindowsPath
 
 from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models import codes
-from mapqc_gate.models.findings import InvalidInput, quoted
+from mapqc_gate.models.findings import Code, InvalidInput, quoted
 
-LOCK_NAME = ".mapqc-gate.lock"
-_temporaries: list[Path] = []
-_held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
+_GZIP = b"\x1f\x8b"
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_FROM_R = "Export it from R as h5ad, or as a CSV, TSV or Parquet table."
+_UNPACK = "Unpack it, and give the file inside."
+_AS_CSV = 'Save it as "CSV UTF-8".'
+_IMPOSTORS = [
+    (rb"\Z", "empty", "Write or copy the file again."),
+    (
+        rb"version https://git-lfs",
+        "a Git LFS pointer",
+        "Run `git lfs pull`. In the GitHub Action, the log says why it could not be fetched.",
+    ),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|\?xml|!--)",
+        "an HTML or XML page, probably a server's error or login page",
+        "Download it again, from an address that serves the file itself.",
+    ),
+    (rb"[XB]\n\0\0\0|A\n[23]\n|RD[XAB][23]\n", "an R data file (.rds or .RData)", _FROM_R),
+    (rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "a compressed archive or R data file", f"{_UNPACK} {_FROM_R}"),
+    (rb"(?s).{257}ustar", "a tar archive", _UNPACK),
+    (rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.*opendocument", "an .xls, .ods or password-protected workbook", _AS_CSV),
+    (rb"ARROW1|FEA1", "a Feather file", "Write it as Parquet."),
+    (rb"%%MatrixMarket", "a Matrix Market file, which holds no labels", "Give an h5ad file or a table of cells."),
+    (rb"\xff\xfe|\xfe\xff", "UTF-16 text", _AS_CSV),
+]
+
+
+class Format(Enum):
+    HDF5 = auto()
+    ZARR_FOLDER = auto()
+    ZARR_ZIP = auto()
+    PARQUET = auto()
+    XLSX = auto()
+    TEXT = auto()
+
+
+class Unreadable(Exception):
+    """A known cause other than plain damage. `reading` puts the name of the file and its part before `problem`."""
+
+    def __init__(self, code: Code, problem: str, fix: str) -> None:
+        super().__init__(problem)
+        self.code, self.problem, self.fix = code, problem, fix
+
+
+class UnknownCodecError(Exception):
+    """Named as the errors of zarr and numcodecs are, which `reading` knows by name so as not to import them."""
+
+
+def is_address(text: str) -> bool:
+    return re.match(r"[a-zA-Z][\w+.-]+://", text) is not None
 
 
 def real(path: Path) -> Path:
@@ -78,14 +122,6 @@ def shown(path: Path, start: Path) -> str:
     return whole.relative_to(start).as_posix() if whole.is_relative_to(start) else path.name
 
 
-def cause(error: BaseException) -> str:
-    """A library's complaint, on one line and without folders."""
-    text = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 and error.errno else error
-    return (
-        re.sub(r"(?<![\w.])(?:\w+:)?[/\\][^'\"]*[/\\]", "", " ".join(str(text).split()))[:200] or type(error).__name__
-    )
-
-
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -103,79 +139,79 @@ def verify(actual: str, pinned: str, name: str) -> None:
 
 
 @contextmanager
-def write_atomically(path: str | PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path with the same ending, which takes the place of `path` if the block succeeds."""
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with removed_afterwards(target.with_name(f".partial-{secrets.token_hex(4)}-{target.name}")) as temporary:
-        yield temporary
-        temporary.replace(target)
-
-
-def partial_files(folder: Path, name_pattern: str) -> list[Path]:
-    """The temporary files of writes that are under way, or that were killed outright."""
-    return list(folder.glob(f".partial-{'[0-9a-f]' * 8}-{name_pattern}"))
-
-
-@contextmanager
-def removed_afterwards(temporary: Path) -> Iterator[Path]:
-    """Remove a file or folder when the block ends, also by SIGTERM. A program's own handler for that is left alone."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    handle_sigterm = in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-    if handle_sigterm:
-        signal.signal(signal.SIGTERM, _terminate)
-    _temporaries.append(temporary)
+def reading(what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file, which can be any exception, into a finding."""
     try:
-        yield temporary
-    finally:
-        _remove(temporary)
-        _temporaries.remove(temporary)
-        if handle_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Wait until no other process or thread writes to the folder, and keep them out. Blocks may nest."""
-    from filelock import FileLock
-
-    path = real(folder) / LOCK_NAME
-    if path in _held.get():
         yield
-        return
-    folder.mkdir(parents=True, exist_ok=True)
-    while True:
-        with path.open("a") as opened, FileLock(path):
-            # A holder removes the file as it leaves. A lock on a removed file keeps nobody out, so take a new one.
-            if not _is_at(path, opened.fileno()):
-                continue
-            token = _held.set(_held.get() | {path})
-            try:
-                with removed_afterwards(path):
-                    yield
-            finally:
-                _held.reset(token)
-            return
+    except (InvalidInput, MemoryError, ImportError):
+        raise
+    except Unreadable as error:
+        raise InvalidInput(error.code(f"{what} {error.problem}.", error.fix)) from error
+    except Exception as error:
+        if type(error).__name__ == UnknownCodecError.__name__:
+            message = f"{what} is compressed in a way that cannot be read here: {cause(error)}."
+            raise InvalidInput(codes.FILE_FORMAT(message, "Write it again with gzip or zstd.")) from error
+        message = f"{what} is truncated or damaged, and cannot be read: {cause(error)}."
+        raise InvalidInput(codes.FILE_DAMAGED(message, "Copy, download or write the file again.")) from error
 
 
-def _is_at(path: Path, descriptor: int) -> bool:
+def cause(error: BaseException) -> str:
+    """A library's complaint, on one line and without folders."""
+    text = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 and error.errno else error
+    return (
+        re.sub(r"(?<![\w.])(?:\w+:)?[/\\][^'\"]*[/\\]", "", " ".join(str(text).split()))[:200] or type(error).__name__
+    )
+
+
+def wrong_format(name: str, what: str, fix: str) -> InvalidInput:
+    return InvalidInput(codes.FILE_FORMAT(f"{quoted(name)} is {what}.", fix))
+
+
+def identify(path: Path, name: str) -> Format:
     try:
-        return os.path.samestat(path.stat(), os.fstat(descriptor))
-    except FileNotFoundError:
-        return False
-
-
-def _remove(path: Path) -> None:
-    with suppress(OSError):  # it must not hide the error that ended the block
         if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+            return Format.ZARR_FOLDER
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a regular file")
+        with path.open("rb") as file:
+            head = file.read(1024)
+    except (OSError, ValueError) as error:
+        fix = "Check the path. In a manifest or policy, it starts from that file's folder."
+        raise InvalidInput(codes.FILE_MISSING(f"{quoted(name)} cannot be opened: {cause(error)}.", fix)) from error
+
+    if compressed := head.startswith(_GZIP):
+        with reading(quoted(name)), gzip.open(path) as unzipped:
+            head = unzipped.read(1024)
+    for pattern, what, fix in _IMPOSTORS:
+        if re.match(pattern, head):
+            raise wrong_format(name, what, fix)
+    for signature, kind in ((_HDF5, Format.HDF5), (b"PK\x03\x04", Format.ZARR_ZIP), (b"PAR1", Format.PARQUET)):
+        if head.startswith(signature):
+            if compressed:
+                raise wrong_format(name, "compressed with gzip", _UNPACK)
+            return Format.XLSX if kind is Format.ZARR_ZIP and _is_workbook(path, name) else kind
+    if not compressed and _is_hdf5(path):
+        return Format.HDF5
+    if b"\0" in head and name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
+        raise wrong_format(name, "not plain text, since it holds null bytes", _AS_CSV)
+    if b"\0" in head or name.lower().endswith((".h5ad", ".h5mu", ".zip", ".parquet", ".rds")):
+        fix = _FROM_R if name.lower().endswith(".rds") else "Give an h5ad, h5mu, zarr, CSV, TSV or Parquet file."
+        raise wrong_format(name, "in no format that can be read, or has lost its first bytes", fix)
+    return Format.TEXT
 
 
-def _terminate(number: int, frame: object) -> None:
-    for path in _temporaries[::-1]:
-        _remove(path)
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    os._exit(128 + number)  # the first process of a container ignores a signal that has no handler
+def _is_workbook(path: Path, name: str) -> bool:
+    with reading(quoted(name)), zipfile.ZipFile(path) as archive:
+        return "[Content_Types].xml" in archive.namelist()
+
+
+def _is_hdf5(path: Path) -> bool:
+    """Also where a writer has put a block of its own before the signature."""
+    import h5py
+
+    return bool(h5py.is_hdf5(path))
+
+
+def is_gzip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == _GZIP

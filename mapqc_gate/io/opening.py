@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from mapqc_gate.io.anndata_cells import AnnDataCells, stored_cells
 from mapqc_gate.io.cells import CellData, require_room
 from mapqc_gate.io.download import fetch, public
-from mapqc_gate.io.files import sha256_of, verify
-from mapqc_gate.io.formats import Format, identify, reading
+from mapqc_gate.io.files import Format, identify, reading, sha256_of, verify
 from mapqc_gate.io.stores import files_in
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted

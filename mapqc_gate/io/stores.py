@@ -1,34 +1,43 @@
-"""Opens h5ad and zarr files safely: reading them cannot reach another file, run code, hang or exhaust memory."""
+"""The arrays of h5ad and zarr files. Reading them cannot reach another file, run code, hang or exhaust memory.
+
+Nor does a lost chunk pass for data. zarr does not store a chunk that holds only its fill value, usually zero, and keeps
+no record of that. So a chunk that was lost in copying reads as zeros too. Only the values around it tell the two apart.
+"""
 
 import io
 import json
 import math
 import os
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.io.cells import require_within
-from mapqc_gate.io.formats import Format, UnknownCodecError, Unreadable, identify, reading, wrong_format
-from mapqc_gate.io.limits import MAX_CHUNK_BYTES, MAX_LABEL_LENGTH, MAX_NESTING, MAX_ZARR_CHUNKS
+from mapqc_gate.io.cells import MAX_LABEL_LENGTH, blocks, require_within
+from mapqc_gate.io.files import Format, UnknownCodecError, Unreadable, identify, reading, wrong_format
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, quoted
 
 Element: TypeAlias = Any
 """A group or an array of h5py or zarr. The two libraries share an interface, but no type."""
 
+MAX_NESTING = 20  # of groups
+MAX_CHUNK_BYTES = 4 * 1024**3  # of one chunk or one column of a stored array, uncompressed
+MAX_ZARR_CHUNKS = 200_000  # of one array
 _GROUP_FILES = (".zgroup", "zarr.json")
 _ARRAY_FILES = (".zarray", "zarr.json")
 _ROOT_FILES = (".zgroup", ".zattrs", ".zarray", "zarr.json")
 _CODEC_KEYS = ("filters", "compressor", "codecs")
 _MAX_METADATA_BYTES = 2**26
+_SHORTEST_RUN = 10  # cells with one label; shorter runs are common in a column whose cells are in no order
 _HEAP_SIGNATURE = b"GCOL\x01"
 _HEAP_HEADER_BYTES = 16  # of a heap and of each entry in it; the second half is the size
 
@@ -96,7 +105,7 @@ def require_readable(array: Element) -> None:
         raise Unreadable(codes.TOO_LARGE, problem, "Load the data with anndata and write it to a new file.")
     chunk_bytes = math.prod(array.chunks or ()) * array.dtype.itemsize
     require_within(chunk_bytes, MAX_CHUNK_BYTES, "The size in bytes of a stored chunk", "Write it with smaller chunks.")
-    if is_zarr(array):
+    if _is_zarr(array):
         what = "The number of chunks in an array"
         require_within(array.nchunks, MAX_ZARR_CHUNKS, what, "Write it with larger chunks.")
     else:
@@ -126,7 +135,7 @@ def _load_filters(dataset: Element) -> None:
             raise UnknownCodecError(f"HDF5 filter {number} is not available")
 
 
-def is_zarr(array: Element) -> bool:
+def _is_zarr(array: Element) -> bool:
     return hasattr(array, "nchunks")
 
 
@@ -237,3 +246,134 @@ class _HeapCheckedFile(io.FileIO):
                 return words[place + 1] == size - 8 * place
             place += 2 + (words[place + 1] + 7) // 8
         return place <= len(words)
+
+
+def require_all_chunks(array: Element) -> None:
+    if not _has_all(array):
+        raise _perhaps_lost(array)
+
+
+def row_reader(arrays: Sequence[Element]) -> Callable[[slice], NDArray[Any]]:
+    """Reads rows of a stored matrix, or of a data frame's columns.
+
+    Cells with no stored coordinate are NaN, so validation treats them as missing wherever they are used. That is
+    right whether their chunks were lost or left out. Cells with only some coordinates stored are refused.
+    """
+
+    def as_stored(rows: slice) -> NDArray[Any]:
+        parts = [read_rows(array, rows) for array in arrays]
+        return parts[0] if parts[0].ndim == 2 else np.column_stack(parts)
+
+    @cache
+    def absent_rows() -> NDArray[np.bool_] | None:
+        if all(map(_has_all, arrays)):
+            return None
+        first = arrays[0]
+        shape, chunk = first.shape, _chunk_shape(first)
+        if len(shape) == 1:
+            shape, chunk = (shape[0], len(arrays)), (chunk[0], 1)
+        stored = np.zeros(_grid(shape, chunk), bool)
+        for block in blocks(*shape):
+            rows, columns = np.nonzero(as_stored(block) != _fill_value(first))
+            stored[(block.start + rows) // chunk[0], columns // chunk[1]] = True
+        in_part = np.asarray(stored.any(axis=1))
+        if not in_part.any() or not stored[in_part].all():
+            raise _perhaps_lost(first)
+        return np.repeat(np.logical_not(in_part), np.diff([*range(0, shape[0], chunk[0]), shape[0]]))
+
+    def read(rows: slice) -> NDArray[Any]:
+        absent = absent_rows()
+        return as_stored(rows) if absent is None else np.where(absent[rows, None], np.nan, as_stored(rows))
+
+    return read
+
+
+def require_no_lost_labels(array: Element, labels: pd.Series, other_columns: Iterable[Element]) -> None:
+    """`array` holds the codes or values of `labels`. A lost chunk would give its cells the first category, or 0."""
+    if _has_all(array):
+        return
+    if not _is_zarr(array):
+        raise _perhaps_lost(array)
+    (size,), values = _chunk_shape(array), read_rows(array)
+    absent = np.logical_and.reduceat(values == _fill_value(array), np.arange(0, len(values), size))
+    in_absent = labels[absent[np.arange(len(values)) // size]]
+    if in_absent.isna().all():  # validation says what is missing
+        return
+    if values.dtype.kind not in "biuf":  # text is hardly ever empty for a whole chunk
+        raise _perhaps_lost(array)
+    if isinstance(labels.dtype, pd.CategoricalDtype) and labels.nunique() < len(labels.cat.categories):
+        raise _perhaps_lost(array, " A category that no cell has points to a loss.")
+
+    # A label that fills a chunk nearly always goes on into the next one. Where it does not, something else must show
+    # that a group of cells ends there: the column's other labels end on edges too, or another column's group ends.
+    changes = _changes(values)
+    abrupt = _abrupt_changes(changes, edges=size * _changes(absent))
+    others = np.setdiff1d(changes, abrupt)
+    if not len(abrupt) or (len(others) and not (changes % size).any()):
+        return
+    for column in other_columns:
+        abrupt = np.setdiff1d(abrupt, _ends_of_groups(column))
+        if not len(abrupt):
+            return
+    raise _perhaps_lost(array, " A label ends at the edge of one, which points to a loss.")
+
+
+def _abrupt_changes(changes: NDArray[np.intp], edges: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The changes that lie on an edge, and the nearest to each edge beside which the cells are in no order."""
+    abrupt = set(np.intersect1d(changes, edges).tolist())
+    for edge in edges:
+        start, stop = np.searchsorted(changes, [edge - 2 * _SHORTEST_RUN, edge + 2 * _SHORTEST_RUN])
+        near = changes[start:stop]
+        if len(near) > 2:
+            abrupt.add(near[np.abs(near - edge).argmin()])
+    return np.array(sorted(abrupt), np.intp)
+
+
+def _changes(values: NDArray[Any]) -> NDArray[np.intp]:
+    """The places whose value differs from the one before."""
+    return np.flatnonzero(values[1:] != values[:-1]) + 1
+
+
+def _ends_of_groups(array: Element) -> NDArray[np.intp]:
+    """The rows where one long run of a label gives way to another, unless a lost chunk could be the cause."""
+    values = read_rows(array)
+    changes = _changes(values)
+    long_run = np.diff(changes, prepend=0, append=len(values)) >= _SHORTEST_RUN
+    ends = changes[long_run[:-1] & long_run[1:]]
+    if not _has_all(array):
+        ends = ends[(values[ends - 1] != _fill_value(array)) & (values[ends] != _fill_value(array))]
+    return ends
+
+
+def _has_all(array: Element) -> bool:
+    require_readable(array)
+    if array.size == 0:
+        return True
+    if _is_zarr(array):
+        pieces = math.prod(_grid(array.shape, _chunk_shape(array)))
+        chunks_a_piece = math.prod(_grid(_chunk_shape(array), array.chunks))  # zarr counts every shard as full
+        return bool(array.nchunks_initialized >= pieces * chunks_a_piece)
+    if array.chunks:
+        return bool(array.id.get_num_chunks() >= math.prod(_grid(array.shape, array.chunks)))
+    return bool(array.id.get_storage_size() > 0)
+
+
+def _chunk_shape(array: Element) -> tuple[int, ...]:
+    """Of the pieces that can be lost. A shard is one file, and records which of its own chunks were left out."""
+    return tuple(getattr(array, "shards", None) or array.chunks or array.shape)
+
+
+def _grid(shape: Sequence[int], chunk: Sequence[int]) -> list[int]:
+    return [math.ceil(size / step) for size, step in zip(shape, chunk, strict=True)]
+
+
+def _fill_value(array: Element) -> object:
+    fill = array.fill_value if _is_zarr(array) else array.fillvalue
+    return 0 if fill is None else fill
+
+
+def _perhaps_lost(array: Element, evidence: str = "") -> Exception:
+    if not _is_zarr(array):
+        return ValueError("some of its values were never written")
+    problem = f"lacks chunks.{evidence} Either they were lost, or zarr left them out because they held only zeros"
+    return Unreadable(codes.FILE_DAMAGED, problem, "Copy the whole store again. If it is whole, write it as h5ad.")

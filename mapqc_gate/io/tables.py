@@ -17,6 +17,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mapqc_gate.io.cells import (
+    MAX_DIMENSIONS,
+    MAX_LABELS,
     Labels,
     Matrix,
     Sheet,
@@ -38,11 +40,12 @@ from mapqc_gate.io.delimited import (
     open_text,
     text_blocks,
 )
-from mapqc_gate.io.formats import Format, identify, reading, wrong_format
-from mapqc_gate.io.limits import MAX_DIMENSIONS, MAX_LABELS, MAX_SHEET_BYTES, MAX_SHEET_FIELDS
+from mapqc_gate.io.files import Format, identify, reading, wrong_format
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 from mapqc_gate.models.manifest import Columns, Source
 
+MAX_SHEET_BYTES = 64 * 1024**2
+MAX_SHEET_FIELDS = 10_000_000  # of a workbook, where empty ones take no bytes
 _NUMBERED = re.compile(r"([^\W\d].{0,200}?)[ ._-]?(\d{1,6})")
 _DECIMAL = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "null", "none")

@@ -16,8 +16,7 @@ from filelock import FileLock, Timeout
 from mapqc_gate import manifests
 from mapqc_gate.batch import Batch, Destination, Job, name_jobs, policy_or_defaults
 from mapqc_gate.inputs.prepare import submission_name
-from mapqc_gate.io.files import write_atomically
-from mapqc_gate.io.ownership import NotOurs, WouldOverwrite
+from mapqc_gate.io.writing import NotOurs, WouldOverwrite, write_atomically
 from mapqc_gate.manifests import Found
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.policy import Policy

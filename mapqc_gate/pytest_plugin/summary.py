@@ -35,8 +35,7 @@ class Summary:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self.out or not self.rows:
             return
-        from mapqc_gate.io.files import locked
-        from mapqc_gate.io.ownership import NotOurs
+        from mapqc_gate.io.writing import NotOurs, locked
         from mapqc_gate.report.folder import is_unfinished, results_below
         from mapqc_gate.result import ReportError, Result, save_index
 

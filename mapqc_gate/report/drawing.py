@@ -19,7 +19,7 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from mapqc_gate import __version__
-from mapqc_gate.io.ownership import GENERATOR, seal
+from mapqc_gate.io.writing import GENERATOR, seal
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Branding, Contrast, Record

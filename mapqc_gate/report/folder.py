@@ -11,8 +11,7 @@ from urllib.parse import quote, unquote
 
 from pydantic import ValidationError
 
-from mapqc_gate.io import ownership
-from mapqc_gate.io.files import locked, partial_files, write_atomically
+from mapqc_gate.io import writing
 from mapqc_gate.models import Model
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import FolderError, tables
@@ -30,7 +29,7 @@ TABLES = {name: f"{name}.csv.gz" for name in tables.COLUMNS}
 REPORTS = (HTML, MARKDOWN, MULTIQC)
 INDEX_FILES = (INDEX, MARKDOWN)
 _UNFINISHED = (
-    f"<!DOCTYPE html>\n{ownership.GENERATOR}\n<title>Unfinished run</title>\n"
+    f"<!DOCTYPE html>\n{writing.GENERATOR}\n<title>Unfinished run</title>\n"
     "<p>This run of mapqc-gate has not finished. The results in this folder may be from earlier runs.</p>\n"
 ).encode()
 _RESULT_LINK = re.compile(r'href="([^"/]+)/report\.html"')
@@ -58,7 +57,7 @@ def _is_multiqc(path: Path) -> bool:
 
 def _is_summary(path: Path) -> bool:
     text = path.read_bytes().decode()
-    return ownership.is_sealed(path) if ownership.SEAL_START in text else bool(_UNSEALED_SUMMARY.fullmatch(text))
+    return writing.is_sealed(path) if writing.SEAL_START in text else bool(_UNSEALED_SUMMARY.fullmatch(text))
 
 
 def _json_object(path: Path) -> dict[str, object]:
@@ -66,11 +65,11 @@ def _json_object(path: Path) -> dict[str, object]:
     return content if isinstance(content, dict) else {}
 
 
-PROOFS: dict[str, ownership.Proof] = {
+PROOFS: dict[str, writing.Proof] = {
     RECORD: _is_record,
-    INDEX: ownership.is_our_page,
-    HTML: ownership.is_our_page,
-    PDF: ownership.is_our_pdf,
+    INDEX: writing.is_our_page,
+    HTML: writing.is_our_page,
+    PDF: writing.is_our_pdf,
     MARKDOWN: _is_summary,
     BRANDING: _is_branding,
     MULTIQC: _is_multiqc,
@@ -86,24 +85,24 @@ def result_files(*, pdf: bool) -> list[str]:
 
 
 def holds_our(folder: Path, name: str) -> bool:
-    return ownership.is_ours(folder / name, PROOFS[name])
+    return writing.is_ours(folder / name, PROOFS[name])
 
 
 def require_replaceable(folder: Path, names: Iterable[str], *, overwrite: bool) -> None:
     for name in names:
-        ownership.require_replaceable(folder / name, PROOFS[name], overwrite=overwrite)
+        writing.require_replaceable(folder / name, PROOFS[name], overwrite=overwrite)
 
 
 def clear(folder: Path, needed: Collection[str] = (), *, overwrite: bool = False) -> None:
     """Remove an earlier result or index. Another's file stays, or is refused if its name is `needed`."""
     if not folder.is_dir():
         return
-    with locked(folder):
+    with writing.locked(folder):
         require_replaceable(folder, needed, overwrite=overwrite)
         for name in PROOFS:
             if name in needed or holds_our(folder, name):
                 (folder / name).unlink(missing_ok=True)
-            for abandoned in partial_files(folder, name):
+            for abandoned in writing.partial_files(folder, name):
                 abandoned.unlink(missing_ok=True)
 
 
@@ -111,11 +110,11 @@ def write(
     folder: Path, record: Record, data: Tables, branding: Branding, reports: Mapping[str, bytes], *, overwrite: bool
 ) -> None:
     stored = record.model_dump_json(indent=2).encode() + b"\n"
-    with locked(folder):
+    with writing.locked(folder):
         clear(folder, result_files(pdf=PDF in reports), overwrite=overwrite)
         write_files(folder, reports)
         for name, file in TABLES.items():
-            with write_atomically(folder / file) as path:
+            with writing.write_atomically(folder / file) as path:
                 tables.write(getattr(data, name), name, path)
         if branding != Branding():
             write_files(folder, {BRANDING: branding.model_dump_json(indent=2).encode() + b"\n"})
@@ -126,9 +125,9 @@ def write_index(folder: Path, page: str, summary: str, subfolders: Iterable[str]
     """The index's links say which results are its run's, so those that a consortium's template left out are added."""
     for name in sorted(set(subfolders) - _linked(page)):
         page += f'\n<link rel="related" href="{quote(name)}/{HTML}">'
-    with locked(folder):
+    with writing.locked(folder):
         clear(folder, INDEX_FILES, overwrite=overwrite)
-        write_files(folder, {INDEX: page.encode(), MARKDOWN: ownership.seal(summary).encode()})
+        write_files(folder, {INDEX: page.encode(), MARKDOWN: writing.seal(summary).encode()})
 
 
 def indexed(folder: Path) -> list[Path]:
@@ -145,13 +144,13 @@ def unjudged(folder: Path) -> list[str]:
 
 def mark_unfinished(folder: Path) -> None:
     """Until the run writes its index, say that the results below are not all its own. A user's page is left alone."""
-    with locked(folder):
+    with writing.locked(folder):
         if not os.path.lexists(folder / INDEX):
             write_files(folder, {INDEX: _UNFINISHED})
 
 
 def is_unfinished(folder: Path) -> bool:
-    return ownership.is_ours(folder / INDEX, lambda path: path.read_bytes() == _UNFINISHED)
+    return writing.is_ours(folder / INDEX, lambda path: path.read_bytes() == _UNFINISHED)
 
 
 def result_folders(path: Path) -> list[Path]:
@@ -191,7 +190,7 @@ def _linked(page: str) -> set[str]:
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        with write_atomically(folder / name) as path:
+        with writing.write_atomically(folder / name) as path:
             path.write_bytes(content)
 
 

@@ -1,29 +1,34 @@
-"""Which files may be replaced: only those whose own content shows that mapqc-gate wrote them.
+"""Writing without loss: a file is written whole or not at all, by one run at a time, and never over a user's own.
 
-Nothing is recorded beside a file, so a copy is recognised too. Formats that people edit must also be unchanged.
+A file may be replaced only if its content shows that mapqc-gate wrote it. Nothing is recorded beside it, so a copy is
+recognised too. Formats that people edit must also be unchanged.
 """
 
 import hashlib
 import os
 import re
+import secrets
+import shutil
+import signal
+import threading
 import zlib
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from os import PathLike
 from pathlib import Path
 
-from mapqc_gate.flags import Location
-from mapqc_gate.io.documents import read_manifest, read_policy
-from mapqc_gate.io.download import is_address
-from mapqc_gate.io.files import locate, real
-from mapqc_gate.models.findings import InvalidInput
-from mapqc_gate.models.manifest import Source
+from mapqc_gate.io.files import real
 
 Proof = Callable[[Path], bool]
 """Whether a file is our own output of one kind."""
 
+LOCK_NAME = ".mapqc-gate.lock"
 GENERATOR = '<meta name="generator" content="mapqc-gate">'
 SEAL_START = "<!-- mapqc-gate sha256:"
 _PDF_OBJECTS = re.compile(rb"/Type\s*/ObjStm.*?stream\r?\n", re.DOTALL)
+_temporaries: list[Path] = []
+_held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 
 class NotOurs(FileExistsError):
@@ -81,25 +86,6 @@ def require_apart(folders: Iterable[Path], names: Collection[str], inputs: Itera
             require_not_input(folder / name, at_risk)
 
 
-def files_read(inputs: Iterable[Location | None], policy: Location | None) -> list[Path]:
-    """These inputs and the policy, with the files that they name."""
-    paths = [Path(data) for data in inputs if data]
-    for path in list(paths):
-        if path.suffix.lower() in (".yaml", ".yml"):
-            with suppress(InvalidInput):  # judging it will say what is wrong
-                paths += _named_by(read_manifest(path).submission, path.parent)
-    if policy:
-        paths.append(Path(policy))
-        with suppress(InvalidInput):
-            if reference := read_policy(policy).reference:
-                paths += _named_by(reference, Path(policy).parent)
-    return paths
-
-
-def _named_by(source: Source, folder: Path) -> list[Path]:
-    return [locate(name, folder, None) for name in (source.data, source.sample_sheet) if name and not is_address(name)]
-
-
 def seal(text: str) -> str:
     """Markdown or SVG, with a last line that no viewer shows and that any edit makes wrong."""
     body = text.rstrip("\n") + "\n\n"
@@ -123,3 +109,82 @@ def is_our_pdf(path: Path) -> bool:
     starts = (match.end() for match in _PDF_OBJECTS.finditer(content))
     objects = b"".join(zlib.decompressobj().decompress(content[start:]) for start in starts)
     return b"/Creator (mapqc-gate)" in objects and b"/Producer (WeasyPrint" in objects
+
+
+@contextmanager
+def write_atomically(path: str | PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path with the same ending, which takes the place of `path` if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with removed_afterwards(target.with_name(f".partial-{secrets.token_hex(4)}-{target.name}")) as temporary:
+        yield temporary
+        temporary.replace(target)
+
+
+def partial_files(folder: Path, name_pattern: str) -> list[Path]:
+    """The temporary files of writes that are under way, or that were killed outright."""
+    return list(folder.glob(f".partial-{'[0-9a-f]' * 8}-{name_pattern}"))
+
+
+@contextmanager
+def removed_afterwards(temporary: Path) -> Iterator[Path]:
+    """Remove a file or folder when the block ends, also by SIGTERM. A program's own handler for that is left alone."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    handle_sigterm = in_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if handle_sigterm:
+        signal.signal(signal.SIGTERM, _terminate)
+    _temporaries.append(temporary)
+    try:
+        yield temporary
+    finally:
+        _remove(temporary)
+        _temporaries.remove(temporary)
+        if handle_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other process or thread writes to the folder, and keep them out. Blocks may nest."""
+    from filelock import FileLock
+
+    path = real(folder) / LOCK_NAME
+    if path in _held.get():
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    while True:
+        with path.open("a") as opened, FileLock(path):
+            # A holder removes the file as it leaves. A lock on a removed file keeps nobody out, so take a new one.
+            if not _is_at(path, opened.fileno()):
+                continue
+            token = _held.set(_held.get() | {path})
+            try:
+                with removed_afterwards(path):
+                    yield
+            finally:
+                _held.reset(token)
+            return
+
+
+def _is_at(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # it must not hide the error that ended the block
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _terminate(number: int, frame: object) -> None:
+    for path in _temporaries[::-1]:
+        _remove(path)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # the first process of a container ignores a signal that has no handler
