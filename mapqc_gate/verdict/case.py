@@ -15,8 +15,8 @@ from mapqc_gate.models.policy import Limits
 from mapqc_gate.models.result import CaseLabel, CaseStatus, Contrast
 from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.cell_types import CellTypes
-from mapqc_gate.verdict.landmarks import Landmarks
 from mapqc_gate.verdict.regions import Comparison, Region, distinct, shift_of
+from mapqc_gate.verdict.survey import Landmarks
 
 GENTLER = "Map again with weaker batch correction, and with a batch that does not separate cases from controls."
 NAME_BEFORE = (
@@ -63,18 +63,21 @@ class CaseEvidence:
         return None if self.mapping.before is None else self.comparison.coordinates(self.mapping.before)
 
     @cached_property
-    def regions(self) -> list[Region]:
-        if not self.comparison.testable:
-            return []
-        return [region for region in self.comparison.regions(self.mapped) if not self._is_a_missing_type(region)]
+    def all_regions(self) -> list[Region]:
+        return self.comparison.regions(self.mapped) if self.comparison.testable else []
 
-    def _is_a_missing_type(self, region: Region) -> bool:
-        """Whether one condition only lacks a cell type that the reference has, as healthy donors often do."""
-        if region.is_ball or region.difference.squared < (2 * constants.APART) ** 2:
-            return False
+    @cached_property
+    def regions(self) -> list[Region]:
+        """Those that can show a disease.
+
+        A few cells that lie apart count only if the reference lacks them too, since healthy donors often lack a type.
+        """
+        return [region for region in self.all_regions if region.is_ball or self._cases_are_off_reference(region)]
+
+    def _cases_are_off_reference(self, region: Region) -> bool:
         comparison = self.comparison
         cases = region.members[comparison.is_case[comparison.unit[region.members]]]
-        return bool(self.off_reference[comparison.rows[cases]].mean() < constants.QUORUM)
+        return bool(self.off_reference[comparison.rows[cases]].mean() >= constants.QUORUM)
 
     @cached_property
     def earlier_regions(self) -> list[Region]:
@@ -89,7 +92,7 @@ class CaseEvidence:
     def shows_none(self) -> bool:
         """No difference at all, though a plain one would have shown in most regions."""
         powered = sum(each.difference.would_show(constants.PLAIN_SEPARATION, self.limit) for each in self.regions)
-        return self.replicated and 2 * powered > len(self.regions) and not _beyond(self.regions, self.limit / 2)
+        return self.replicated and 2 * powered > len(self.regions) and not _beyond(self.all_regions, self.limit / 2)
 
     @property
     def had_difference(self) -> bool:

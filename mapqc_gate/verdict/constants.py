@@ -23,7 +23,7 @@ LANDMARKS = 10_000
 """Cells of a side that stand for it where single cells are compared. It still holds ten of a type of 0.1%."""
 NEIGHBORS = 10
 OFF_THE_EDGE = 1.3
-"""A cell's spacing ratio (see `landmarks.py`). About a tenth of well mapped real cells are above this."""
+"""A cell's spacing ratio (see `survey.Landmarks`). About a tenth of well mapped real cells are above this."""
 REMOTE = 2.0
 """About one in a hundred well mapped real cells has a spacing ratio above this."""
 
@@ -57,7 +57,7 @@ CASE_CONFIDENCE = 0.99
 DONOR_DIRECTIONS = 4
 """Real donors differ along few directions, which sets the degrees of freedom of the F distribution.
 
-With these two values and the least separation, about 1% of random deals of real donors claim a disease.
+These two values and the least separation set how often a random deal of real donors claims a disease.
 """
 LOCATING_CONFIDENCE = 0.95
 """Once a disease is claimed, the usual level is enough to say which cell types show it."""

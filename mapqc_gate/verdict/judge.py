@@ -9,7 +9,6 @@ from mapqc_gate.models.policy import Policy, Scoring
 from mapqc_gate.models.result import CaseTest, ControlTest, Kept, Provenance, Record
 from mapqc_gate.tables import Tables
 from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, tables
-from mapqc_gate.verdict.advice import batch_advice
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
 from mapqc_gate.verdict.structure import KeptStructure, structure
 from mapqc_gate.verdict.survey import Progress, Survey
@@ -38,7 +37,7 @@ def judge(
     all_contrasts = [contrast for own in contrasts.values() for contrast in own]
     groups = breakdown.groups(survey, controls, types, all_contrasts, kept, misplaced or {}, limits)
 
-    advice = batch_advice(controls, groups, spread, limits)
+    advice = control.batch_advice(controls, groups, spread, limits)
     control_test = control.control_test(controls, limits, advice, one_study=one_study)
     case_test = case.case_check(cases, contrasts, limits)
     checks = [

@@ -12,8 +12,8 @@ from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.findings import listed
 from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants
-from mapqc_gate.verdict.landmarks import Landmarks
 from mapqc_gate.verdict.structure import shifts_between
+from mapqc_gate.verdict.survey import Landmarks
 
 
 @dataclass(frozen=True)
