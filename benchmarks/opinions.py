@@ -12,7 +12,7 @@ import numpy as np
 
 def ours(points, reference):
     """Both sides' cells, as scib-metrics scores them, although `explain` needs only the query's."""
-    from mapqc_gate.explanation.spaces import Spaces
+    from mapqc_gate.explanation.metrics import Spaces
 
     sides = points[:reference], points[reference:]
     found = [Spaces(other, side, np.zeros(len(side), int)).batch_mixing for side, other in (sides, sides[::-1])]

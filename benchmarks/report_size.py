@@ -52,7 +52,7 @@ def seconds(step: str, folder: Path) -> float:
     result = Result.load(folder)
     start = time.perf_counter()
     from mapqc_gate.report.drawing import Drawing
-    from mapqc_gate.report.folder import write_files
+    from mapqc_gate.report.storage import write_files
 
     with TemporaryDirectory() as out:
         if step == "save":

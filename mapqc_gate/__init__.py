@@ -1,6 +1,7 @@
 """A gate for mappings of single-cell data onto a reference atlas."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -30,6 +31,12 @@ _HOMES = {
     "validate": "api",
 }
 _MODULES = ("plot", "simulate", "testing")
+
+
+def resource(name: str) -> Path:
+    """A top-level folder such as `templates`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name
 
 
 def __getattr__(name: str) -> Any:

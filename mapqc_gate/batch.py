@@ -12,7 +12,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Protocol
 
 from mapqc_gate import __version__, api, manifests
 from mapqc_gate.flags import Flags
@@ -25,10 +24,9 @@ from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Finding, InvalidInput, encodable, quoted
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Provenance
-from mapqc_gate.report import folder as files
+from mapqc_gate.report import storage
 from mapqc_gate.result import ReportError, Result, save_index
-
-Progress = Callable[[int, int], None]
+from mapqc_gate.verdict.survey import Progress
 
 # GitHub refuses characters beyond U+FFFF and hides names that start with a dot. The index's files end in .html and .md.
 _UNFIT_FOR_FOLDER = re.compile(r"[^\w.-]|[^\x00-\uffff]|\A[.-]|\.\Z|\.(?=(html|md|json|txt)\Z)", re.IGNORECASE)
@@ -91,7 +89,7 @@ def name_jobs(found: Mapping[str, Obstacle | None], root: Path | None = None) ->
         namesakes = tuple(Path(other) for other in rivals if manifests.is_manifest(other))
         if manifests.is_manifest(data) and namesakes:
             jobs.append(Job(data, name, key, namesakes))
-        else:  # no waiver for the name fits the path
+        else:  # named by its path, so that it gets none of the waivers for the shared name
             jobs.append(Job(data, encodable(path), key, obstacle=found[data]))
     return jobs
 
@@ -151,21 +149,23 @@ class Destination:
             yield
 
     def require_apart(self, jobs: Iterable[Job], inputs: Iterable[Path]) -> None:
-        require_apart([self.folder, *map(self.folder_of, jobs)], files.PROOFS, inputs)
+        require_apart([self.folder, *map(self.folder_of, jobs)], storage.PROOFS, inputs)
 
     def require_replaceable(self, jobs: Iterable[Job], *, index: bool) -> None:
         if index:
-            files.require_replaceable(self.folder, files.INDEX_FILES, overwrite=self.overwrite)
+            storage.require_replaceable(self.folder, storage.INDEX_FILES, overwrite=self.overwrite)
         for job in jobs:
-            files.require_replaceable(self.folder_of(job), files.result_files(pdf=self.pdf), overwrite=self.overwrite)
+            storage.require_replaceable(
+                self.folder_of(job), storage.result_files(pdf=self.pdf), overwrite=self.overwrite
+            )
 
     def clear(self, jobs: Iterable[Job]) -> None:
         """A run that dies must leave no earlier verdict, and nothing that could be taken for one of its own."""
         for job in jobs:
-            files.clear(self.folder_of(job))
-        files.clear(self.folder)
-        if files.results_below(self.folder):
-            files.mark_unfinished(self.folder)
+            storage.clear(self.folder_of(job))
+        storage.clear(self.folder)
+        if storage.results_below(self.folder):
+            storage.mark_unfinished(self.folder)
 
     def save(self, job: Job, result: Result) -> ReportError | None:
         """Returns what kept a report from being drawn. The other files are written even then."""
@@ -196,10 +196,6 @@ class Outcome:
     """That failure. Beside a result, what kept one of its reports from being drawn."""
 
 
-class Judge(Protocol):
-    def __call__(self, prepared: Prepared, *, threads: int | None, progress: Progress | None) -> Result: ...
-
-
 def _without_progress(name: str) -> AbstractContextManager[Progress | None]:
     return nullcontext()
 
@@ -217,8 +213,8 @@ class Batch:
     threads: int | None = None
     root: Path | None = None
     """The repository that a manifest may not leave."""
-    judge_with: Judge | None = None
-    """Takes the place of the plain verdict, as `explain` does."""
+    explain: bool = False
+    """Whether to add the genes and the second opinions to each verdict."""
     cache: ReferenceCache = field(default_factory=ReferenceCache)
 
     def files_read(self, jobs: Iterable[Job]) -> list[Path]:
@@ -229,7 +225,11 @@ class Batch:
         return api.Validation.of(self._prepare(job))
 
     def judge(self, job: Job, progress: Progress | None = None) -> Result:
-        return (self.judge_with or api.judge)(self._prepare(job), threads=self.threads, progress=progress)
+        if self.explain:
+            from mapqc_gate.explaining import judge_and_explain
+
+            return judge_and_explain(self._prepare(job), threads=self.threads, progress=progress)
+        return api.judge(self._prepare(job), threads=self.threads, progress=progress)
 
     def run(
         self,

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
+from mapqc_gate import resource
 from mapqc_gate.flags import Flags
 from mapqc_gate.io.download import fetch
 from mapqc_gate.io.files import sha256_of
@@ -22,7 +23,6 @@ from mapqc_gate.io.writing import is_ours, removed_afterwards, require_replaceab
 from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.manifest import MANIFEST_ENDING
-from mapqc_gate.resources import resource
 from mapqc_gate.simulate import COLUMNS, Scenario
 
 if TYPE_CHECKING:

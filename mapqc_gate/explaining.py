@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Unpack
 
 from mapqc_gate.api import judge
+from mapqc_gate.engine.arrays import Ints
 from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
+from mapqc_gate.expression import Expression
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.models.checks import GroupStatus, Verdict
-from mapqc_gate.models.explanation import Comparison, Explanation
+from mapqc_gate.models.explanation import Comparison, Explanation, Replicates
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.result import Result, protect_inputs
@@ -51,26 +53,15 @@ def judge_and_explain(prepared: Prepared, *, threads: int | None = None, progres
     mapping = prepared.mapping
     if mapping is None or prepared.expression is None:
         return judge(prepared)
-    found = prepared.expression.read_if_usable()
-    measured = opinions.measure(mapping, opinions.OPINIONS, found, threads)
+    expression = prepared.expression.read_if_usable()  # if it is not, the finding that says why
+    measured = opinions.measure(mapping, opinions.OPINIONS, expression, threads)
     limited = opinions.checks(measured, mapping.query, prepared.policy)
     result = judge(prepared, threads=threads, progress=progress, extra_checks=limited)
     if result.verdict is Verdict.INVALID:  # two readings of the labels gave different verdicts
         return result
 
     donor, replicates = opinions.donors(mapping.query)
-    groups = [group for status in _COMPARED for group in result.groups if group.status is status]
-    comparisons: tuple[Comparison, ...] = ()
-    if isinstance(found, Finding):
-        findings, note = [found], f"No genes were compared. {found.message}"
-    elif not groups:
-        findings, note = [], "No genes were compared, since no cell type is case-specific or set aside."
-    else:
-        scale = "already log-normalised" if found.counts is None else "scaled to 10,000 counts a cell and logged"
-        findings, note = symbol_findings(found), f"{len(found.genes):,} genes from {found.source}, {scale}."
-        comparisons = compare_genes(found, result.cells, donor, groups, replicates)
-        findings += artifact_findings(comparisons)
-
+    comparisons, note, findings = _genes(expression, result, donor, replicates)
     explanation = Explanation(
         genes_note=note,
         comparisons=comparisons,
@@ -81,3 +72,18 @@ def judge_and_explain(prepared: Prepared, *, threads: int | None = None, progres
     record = result.record.model_copy(update={"explanation": explanation, "findings": (*result.findings, *findings)})
     tables = replace(result.tables, cells=result.cells.assign(**columns))
     return Result.of(record, tables, prepared.policy, prepared.policy_folder)
+
+
+def _genes(
+    expression: Expression | Finding, result: Result, donor: Ints, replicates: Replicates
+) -> tuple[tuple[Comparison, ...], str, list[Finding]]:
+    """The comparisons, a note on what was compared, and the findings."""
+    if isinstance(expression, Finding):
+        return (), f"No genes were compared. {expression.message}", [expression]
+    groups = [group for status in _COMPARED for group in result.groups if group.status is status]
+    if not groups:
+        return (), "No genes were compared, since no cell type is case-specific or set aside.", []
+    comparisons = compare_genes(expression, result.cells, donor, groups, replicates)
+    scale = "already log-normalised" if expression.counts is None else "scaled to 10,000 counts a cell and logged"
+    note = f"{len(expression.genes):,} genes from {expression.source}, {scale}."
+    return comparisons, note, symbol_findings(expression) + artifact_findings(comparisons)

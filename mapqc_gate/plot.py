@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mapqc_gate.io.writing import is_our_pdf, is_sealed, require_replaceable, seal, write_atomically
-from mapqc_gate.report import pdf, text
-from mapqc_gate.report.drawing import environment
+from mapqc_gate.report import text
+from mapqc_gate.report.drawing import environment, render_pdf
 from mapqc_gate.report.figures import FIGURES
 from mapqc_gate.report.layout import WIDE, Panel
 
@@ -37,7 +37,7 @@ class Figure:
         if ending not in (".svg", ".pdf"):
             raise ValueError(f"A figure is saved as .svg or .pdf, and '{Path(path).name}' is neither.")
         require_replaceable(Path(path), is_sealed if ending == ".svg" else is_our_pdf, overwrite=overwrite)
-        content = self.svg.encode() if ending == ".svg" else pdf.render(self._page)
+        content = self.svg.encode() if ending == ".svg" else render_pdf(self._page)
         with write_atomically(path) as temporary:
             temporary.write_bytes(content)
 

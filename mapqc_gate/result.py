@@ -53,12 +53,12 @@ class Result(Record):
     @classmethod
     def load(cls, folder: Location) -> Self:
         """Read what `save` wrote. Raises `FolderError` if it is not all there."""
-        from mapqc_gate.report import folder as files
+        from mapqc_gate.report import storage
 
         path = Path(folder)
-        record = files.read_record(path)
-        result = cls._join(record, files.read_tables(path, record), files.read_branding(path))
-        if files.read_record(path) != record:
+        record = storage.read_record(path)
+        result = cls._join(record, storage.read_tables(path, record), storage.read_branding(path))
+        if storage.read_record(path) != record:
             raise FolderError(f"Another run wrote to {path} while it was read. Try again.")
         return result
 
@@ -105,15 +105,15 @@ class Result(Record):
         `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
         """
         from mapqc_gate.io.writing import require_apart
-        from mapqc_gate.report import folder as files
+        from mapqc_gate.report import storage
         from mapqc_gate.report.drawing import Drawing
 
         if folder == "":
             raise ValueError("`folder` is empty. For the working folder, give '.'.")
-        require_apart([Path(folder)], files.PROOFS, self._inputs)
+        require_apart([Path(folder)], storage.PROOFS, self._inputs)
         drawing = Drawing()
         drawing.add_result(self.record, self._tables, self._branding, pdf=pdf)
-        files.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
+        storage.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
         drawing.raise_problems()
 
     def _repr_html_(self) -> str:
@@ -149,18 +149,17 @@ def save_index(
 
     `unjudged` are the names of the run's submissions that have no result.
     """
-    from mapqc_gate.report import comparison, markdown
-    from mapqc_gate.report import folder as files
+    from mapqc_gate.report import markdown, ranking, storage
     from mapqc_gate.report.drawing import Drawing
 
     named = list(results.items()) if isinstance(results, Mapping) else [(result.name, result) for result in results]
-    entries = [comparison.Entry(name, result.record, Path(name)) for name, result in named]
+    candidates = [ranking.Candidate(name, result.record, Path(name)) for name, result in named]
     drawing = Drawing()
-    page = drawing.ranking(entries, named[0][1].branding if named else Branding(), unjudged)
-    summary = markdown.render([entry.record for entry in entries])
+    page = drawing.ranking_page(candidates, named[0][1].branding if named else Branding(), unjudged)
+    summary = markdown.render([each.record for each in candidates])
     if unjudged:
-        summary = f"**No verdict:** {markdown.escape(comparison.unjudged_note(unjudged))}\n\n{summary}"
-    files.write_index(Path(folder), page, summary, [*dict(named), *unjudged], overwrite=overwrite)
+        summary = f"**No verdict:** {markdown.escape(ranking.unjudged_note(unjudged))}\n\n{summary}"
+    storage.write_index(Path(folder), page, summary, [*dict(named), *unjudged], overwrite=overwrite)
     drawing.raise_problems()
 
 

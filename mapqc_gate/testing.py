@@ -5,6 +5,7 @@ from typing import Any, TypeVar, overload
 
 from mapqc_gate.inputs.prepare import Data
 from mapqc_gate.models.checks import Check, Status, Verdict
+from mapqc_gate.models.findings import Severity
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import text
 from mapqc_gate.result import Result
@@ -31,7 +32,7 @@ def assert_passes(subject: "Record | Data", **options: Any) -> Record:
     elif options:
         raise TypeError(f"a result is judged already, so it takes no {', '.join(options)}")
     if subject.verdict is not Verdict.PASS:
-        raise AssertionError(f"{headline(subject)}\n{reasons(subject, blocking(subject))}")
+        raise AssertionError(why_no_pass(subject))
     return subject
 
 
@@ -40,16 +41,18 @@ def blocking(record: Record) -> list[Check]:
     return [check for check in record.checks if check.status in (Status.FAILED, Status.INCONCLUSIVE)]
 
 
-def headline(record: Record) -> str:
-    return text.plain(f"Submission {record.name} is {record.verdict}: {record.summary}")
+def why_no_pass(record: Record) -> str:
+    headline = text.plain(f"Submission {record.name} is {record.verdict}: {record.summary}")
+    return f"{headline}\n{reasons(record, blocking(record))}"
 
 
 def reasons(record: Record, checks: Iterable[Check]) -> str:
     """What each check found and how to fix it. Every line starts with our own words, as a CI log needs."""
     lines = []
     for check in checks:
-        head = f"{check.name.label} {'is ' if check.status is Status.INCONCLUSIVE else ''}{check.status}"
-        errors = [found for found in record.findings if found.check is check.name and found.severity == "error"]
+        status = "is inconclusive" if check.status is Status.INCONCLUSIVE else check.status
+        head = f"{check.name.label} {status}"
+        errors = [each for each in record.findings if each.check is check.name and each.severity is Severity.ERROR]
         for error in errors:
             place = f", line {error.line}" if error.line else ""
             lines += [f"{head}: {error.message} [{error.code}{place}]", f"  Fix: {error.fix}"]

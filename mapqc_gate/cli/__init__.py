@@ -1,47 +1,25 @@
-"""The `mapqc-gate` command.
+"""The `mapqc-gate` command: its exit codes, and what it writes to standard error.
 
-`arguments` declares every flag, and imports nothing heavy. The module that runs a command is imported after parsing.
+This module and `arguments` import nothing heavy. The module that runs a command is imported after parsing.
 """
 
+import os
 import sys
-from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import traceback
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from io import TextIOWrapper
-from typing import NamedTuple
+from pathlib import Path
 
-from mapqc_gate import __version__
-from mapqc_gate.cli import arguments
-from mapqc_gate.cli.console import FAILED, INTERRUPTED, WRONG_USAGE, UsageError, say, say_failed
+from mapqc_gate.cli.arguments import COMMANDS, parse
 
-
-class Command(NamedTuple):
-    module: str
-    """The module of this package that has a function of the command's name."""
-    add_arguments: Callable[[ArgumentParser], None]
-    summary: str
+WRONG_USAGE, FAILED, INTERRUPTED = 2, 4, 130
 
 
-COMMANDS = {
-    "check": Command("checking", arguments.check, "give a mapping its verdict, with a report"),
-    "demo": Command("checking", arguments.demo, "judge three simulated mappings, or a real one"),
-    "validate": Command("checking", arguments.validate, "find every problem in the input, without scoring"),
-    "init": Command("preparing", arguments.init, "write a manifest for a data file"),
-    "pack": Command("preparing", arguments.pack, "keep only what the gate reads, in a small file"),
-    "calibrate": Command("preparing", arguments.calibrate, "write a policy with limits that suit a reference"),
-    "compare": Command("results", arguments.compare, "set the results of several mappings side by side"),
-    "report": Command("results", arguments.report, "draw the reports again from a result folder"),
-    "explain": Command("checking", arguments.check, "add the genes behind distant cells, and second opinions"),
-}
-_EXIT_CODES = """\
-exit codes:
-  0  pass
-  1  under-integrated or over-integrated
-  2  invalid input, or wrong usage
-  3  inconclusive
-  4  the tool, or a service it calls, failed
-"""
+class UsageError(Exception):
+    """The command cannot do what was asked. Its message is printed, and the exit code is 2."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str]) -> int:
     try:
-        args = _parse(argv)
+        args = parse(argv)
     except SystemExit as stop:  # argparse has printed the help, the version or what is wrong
         return WRONG_USAGE if stop.code else 0
     from mapqc_gate.io.writing import NotOurs, WouldOverwrite
@@ -79,21 +57,63 @@ def _run(argv: Sequence[str]) -> int:
         raise UsageError(error) from error
 
 
-def _parse(argv: Sequence[str]) -> Namespace:
-    parser = ArgumentParser(
-        prog="mapqc-gate",
-        description="A pass/fail gate for mappings of single-cell data onto a reference atlas.",
-        epilog=_EXIT_CODES,
-        formatter_class=RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"mapqc-gate {__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
-    for name, command in COMMANDS.items():
-        description = f"{command.summary.capitalize()}."
-        subparser = subparsers.add_parser(name, help=command.summary, description=description, allow_abbrev=False)
-        subparser.register("action", None, arguments.StoreOnce)  # for every flag that names no action
-        command.add_arguments(subparser)
-    if not argv:
-        parser.exit(WRONG_USAGE, parser.format_help())
-    return parser.parse_args(argv)
+def say(kind: str, message: object) -> None:
+    """One line on standard error. The message may hold users' text."""
+    try:
+        from mapqc_gate.report.text import plain
+    except ImportError:  # a broken install must still end with its own exit code
+        line = ascii(str(message))
+    else:
+        line = plain(message)
+    with suppress(OSError):
+        print(f"mapqc-gate: {kind}: {line}", file=sys.stderr)
+
+
+def say_failed(error: BaseException, submission: str | None = None) -> None:
+    if os.environ.get("MAPQC_GATE_DEBUG"):
+        traceback.print_exception(error)
+    cause, hint = f"{type(error).__name__}: {error}"[:500], " Set MAPQC_GATE_DEBUG=1 to see where it happened."
+    if isinstance(error, ConnectionError) and not error.errno:  # a failed download, whose message says it all
+        cause, hint = str(error), ""
+    say("failed", f"{submission}: {cause}" if submission else cause)
+    print(f"This is not a verdict on the data.{hint}", file=sys.stderr)
+
+
+def require_folder(out: Path) -> None:
+    for place in (out, *out.parents):
+        if place.is_file():
+            raise UsageError(f"--out needs a folder, and {place} is a file.")
+
+
+def mention_left_out(folder: Path) -> None:
+    from mapqc_gate.models.findings import all_quoted
+    from mapqc_gate.report.storage import left_out
+
+    if names := [path.name for path in left_out(folder)]:
+        say("note", f"{folder} also holds results of another run, which are left out: {all_quoted(names)}")
+
+
+@contextmanager
+def progress_bar(label: str, unit: str = "neighborhoods") -> Iterator[Callable[[int, int], None] | None]:
+    """Yield the function that moves the bar, on a terminal only. Downloads in the block show on it too."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from mapqc_gate.io.download import watcher
+    from mapqc_gate.report.text import plain
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), "{task.fields[step]}", TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(plain(label, 30), total=None, step="reading")
+
+        def downloaded(received: int, total: int | None) -> None:
+            bar.update(task, step="reading" if received == total else f"downloading, {received / 1e6:,.0f} MB")
+
+        token = watcher.set(downloaded)
+        try:
+            yield lambda done, total: bar.update(task, completed=done, total=total, step=f"{done:,}/{total:,} {unit}")
+        finally:
+            watcher.reset(token)

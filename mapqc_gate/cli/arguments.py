@@ -1,11 +1,11 @@
-"""Each command's flags. `--help` loads this module, so it imports nothing heavy."""
+"""The commands and their flags. `--help` loads this module, so it imports nothing heavy."""
 
-from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Collection
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
-from mapqc_gate.cli.console import UsageError
+from mapqc_gate import __version__
 from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.manifests import POLICY_NAME
 
@@ -20,7 +20,7 @@ class StoreOnce(Action):
         setattr(namespace, self.dest, values)
 
 
-def check(parser: ArgumentParser) -> None:
+def _check(parser: ArgumentParser) -> None:
     _add_inputs(parser)
     _add_output_flags(parser, "mapqc-results")
     _add_scoring_flags(parser)
@@ -28,18 +28,19 @@ def check(parser: ArgumentParser) -> None:
     _add_expression_flags(parser)
 
 
-def validate(parser: ArgumentParser) -> None:
+def _validate(parser: ArgumentParser) -> None:
+    parser.set_defaults(seed=None, threads=None)  # it scores nothing
     _add_inputs(parser)
     _add_data_flags(parser)
     _add_expression_flags(parser)
 
 
-def demo(parser: ArgumentParser) -> None:
+def _demo(parser: ArgumentParser) -> None:
     parser.add_argument("--lung", action="store_true", help="download a real lung mapping and judge that instead")
     _add_output_flags(parser, "mapqc-demo")
 
 
-def init(parser: ArgumentParser) -> None:
+def _init(parser: ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", type=Path, metavar="FILE", help="the data; with --consortium, a folder")
     parser.add_argument("--out", type=_out, metavar="FILE", help="the manifest (default: NAME.mapqc.yaml beside FILE)")
     parser.add_argument("--force", action="store_true", help="replace a manifest that is there")
@@ -47,7 +48,7 @@ def init(parser: ArgumentParser) -> None:
     _add_data_flags(parser, without=["reference_embedding"])
 
 
-def pack(parser: ArgumentParser) -> None:
+def _pack(parser: ArgumentParser) -> None:
     parser.add_argument("input", metavar="INPUT", help="a data file (query, reference or both) or a manifest")
     parser.add_argument("--out", type=_out, metavar="FILE", help="the h5ad to write (default: NAME.packed.h5ad)")
     parser.add_argument("--only", choices=["reference", "query"], help="of a joint file, write only this side")
@@ -56,7 +57,7 @@ def pack(parser: ArgumentParser) -> None:
     _add_expression_flags(parser)
 
 
-def calibrate(parser: ArgumentParser) -> None:
+def _calibrate(parser: ArgumentParser) -> None:
     parser.add_argument("reference", nargs="?", metavar="REFERENCE", help="the reference (default: the policy's)")
     parser.add_argument("--policy", metavar="FILE", help="an existing policy, whose other settings are kept")
     parser.add_argument(
@@ -67,7 +68,7 @@ def calibrate(parser: ArgumentParser) -> None:
     _add_data_flags(parser, without=["embedding_before", "reference_embedding", "case"])
 
 
-def compare(parser: ArgumentParser) -> None:
+def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="RESULT_DIR", help="result folders, or their parent")
     parser.add_argument(
         "--out",
@@ -79,7 +80,7 @@ def compare(parser: ArgumentParser) -> None:
     _add_force_flag(parser)
 
 
-def report(parser: ArgumentParser) -> None:
+def _report(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="RESULT_DIR", help="a folder that `mapqc-gate check` wrote")
     parser.add_argument(
         "--pdf", action="store_true", help="also write report.pdf (one that is there is always redrawn)"
@@ -87,15 +88,57 @@ def report(parser: ArgumentParser) -> None:
     _add_force_flag(parser)
 
 
+class Command(NamedTuple):
+    module: str
+    """The module of this package that has a function of the command's name."""
+    add_arguments: Callable[[ArgumentParser], None]
+    summary: str
+
+
+COMMANDS = {
+    "check": Command("checking", _check, "give a mapping its verdict, with a report"),
+    "demo": Command("checking", _demo, "judge three simulated mappings, or a real one"),
+    "validate": Command("checking", _validate, "find every problem in the input, without scoring"),
+    "init": Command("preparing", _init, "write a manifest for a data file"),
+    "pack": Command("preparing", _pack, "keep only what the gate reads, in a small file"),
+    "calibrate": Command("preparing", _calibrate, "write a policy with limits that suit a reference"),
+    "compare": Command("results", _compare, "set the results of several mappings side by side"),
+    "report": Command("results", _report, "draw the reports again from a result folder"),
+    "explain": Command("checking", _check, "add the genes behind distant cells, and second opinions"),
+}
+_EXIT_CODES = """\
+exit codes:
+  0  pass
+  1  under-integrated or over-integrated
+  2  invalid input, or wrong usage
+  3  inconclusive
+  4  the tool, or a service it calls, failed
+"""
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    parser = ArgumentParser(
+        prog="mapqc-gate",
+        description="A pass/fail gate for mappings of single-cell data onto a reference atlas.",
+        epilog=_EXIT_CODES,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"mapqc-gate {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
+    for name, command in COMMANDS.items():
+        description = f"{command.summary.capitalize()}."
+        subparser = subparsers.add_parser(name, help=command.summary, description=description, allow_abbrev=False)
+        subparser.register("action", None, StoreOnce)  # for every flag that names no action
+        command.add_arguments(subparser)
+    if not argv:
+        parser.exit(2, parser.format_help())
+    return parser.parse_args(argv)
+
+
 def data_flags(args: Namespace) -> Flags:
     """The data flags that were given, as keywords for the Python API."""
     return cast("Flags", {key: value for key, value in vars(args).items() if key in FLAGS and value is not None})
-
-
-def require_folder(out: Path) -> None:
-    for place in (out, *out.parents):
-        if place.is_file():
-            raise UsageError(f"--out needs a folder, and {place} is a file.")
 
 
 def _add_inputs(parser: ArgumentParser) -> None:

@@ -3,56 +3,70 @@
 import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from mapqc_gate.api import Validation
 from mapqc_gate.batch import Batch, Destination, Job, NoManifests, Outcome, find_jobs
-from mapqc_gate.cli.arguments import data_flags, require_folder
-from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, progress_bar, say, say_failed
+from mapqc_gate.cli import FAILED, UsageError, mention_left_out, progress_bar, require_folder, say, say_failed
+from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.io.download import DownloadError
 from mapqc_gate.io.writing import LOCK_NAME, locked
 from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import Findings, counted
-from mapqc_gate.report import folder as files
-from mapqc_gate.report import terminal
-from mapqc_gate.report.comparison import unjudged_note
+from mapqc_gate.report import storage, terminal
+from mapqc_gate.report.ranking import unjudged_note
 from mapqc_gate.report.text import plain
 from mapqc_gate.result import Result
 
 
 def check(args: Namespace) -> int:
-    return _judge_inputs(args, _batch(args))
+    batch, jobs = _batch(args), _jobs(args.inputs)
+    one_file = len(args.inputs) == 1 and jobs[0].data == args.inputs[0] and not jobs[0].obstacle
+    destination = Destination(args.out, pdf=args.pdf, overwrite=args.force, single=one_file)
+    for folder in (args.out, *map(destination.folder_of, jobs)):
+        require_folder(folder)
+
+    with destination.claimed(jobs, batch.files_read(jobs)):
+        results, exit_codes = {}, []
+        for outcome in batch.run(jobs, destination, progress_bar):
+            if outcome.result:
+                _show_result(outcome.result)
+                results[outcome.job.key] = outcome.result
+                exit_codes.append(outcome.result.verdict.exit_code)
+            exit_codes.append(_failure_code(outcome))
+        if not results:
+            return FAILED
+        if not one_file:
+            exit_codes.append(_write_index(destination, jobs, results))
+            terminal.show_table(list(results.values()))
+            if unjudged := [job.name for job in jobs if job.key not in results]:
+                print(plain(unjudged_note(unjudged)))
+            mention_left_out(args.out)
+    _show_report(destination)
+    return max(exit_codes)
 
 
 def explain(args: Namespace) -> int:
-    from mapqc_gate.explaining import judge_and_explain
-
-    return _judge_inputs(args, replace(_batch(args), judge_with=judge_and_explain))
+    """`check`, with a batch that explains each verdict."""
+    return check(args)
 
 
 def validate(args: Namespace) -> int:
-    batch = Batch(
-        policy=args.policy,
-        reference=args.reference,
-        expression=args.expression,
-        layer=args.layer,
-        flags=data_flags(args),
-    )
-    codes: list[int] = []
+    batch = _batch(args)
+    exit_codes: list[int] = []
     for job in _jobs(args.inputs):
-        if codes:
+        if exit_codes:
             print()
         try:
             with progress_bar(job.name):
                 validation = batch.validate(job)
         except DownloadError as error:
             say_failed(error, job.name)
-            codes.append(FAILED)
+            exit_codes.append(FAILED)
             continue
         _show_validation(validation)
-        codes.append(0 if validation.valid else Verdict.INVALID.exit_code)
-    return max(codes)
+        exit_codes.append(0 if validation.valid else Verdict.INVALID.exit_code)
+    return max(exit_codes)
 
 
 def demo(args: Namespace) -> int:
@@ -73,15 +87,15 @@ def demo(args: Namespace) -> int:
 
 
 def _batch(args: Namespace) -> Batch:
-    flags = data_flags(args)
     return Batch(
         policy=args.policy,
         reference=args.reference,
         expression=args.expression,
         layer=args.layer,
-        flags=flags,
+        flags=data_flags(args),
         seed=args.seed,
         threads=args.threads,
+        explain=args.command == "explain",
     )
 
 
@@ -90,33 +104,6 @@ def _jobs(inputs: Iterable[str]) -> list[Job]:
         return find_jobs(inputs)
     except NoManifests as error:
         raise UsageError(error) from error
-
-
-def _judge_inputs(args: Namespace, batch: Batch) -> int:
-    jobs = _jobs(args.inputs)
-    one_file = len(args.inputs) == 1 and jobs[0].data == args.inputs[0] and not jobs[0].obstacle
-    destination = Destination(args.out, pdf=args.pdf, overwrite=args.force, single=one_file)
-    for folder in (args.out, *map(destination.folder_of, jobs)):
-        require_folder(folder)
-
-    with destination.claimed(jobs, batch.files_read(jobs)):
-        results, codes = {}, []
-        for outcome in batch.run(jobs, destination, progress_bar):
-            if outcome.result:
-                _show_result(outcome.result)
-                results[outcome.job.key] = outcome.result
-                codes.append(outcome.result.verdict.exit_code)
-            codes.append(_failure_code(outcome))
-        if not results:
-            return FAILED
-        if not one_file:
-            codes.append(_write_index(destination, jobs, results))
-            terminal.show_table(list(results.values()))
-            if unjudged := [job.name for job in jobs if job.key not in results]:
-                print(plain(unjudged_note(unjudged)))
-            mention_left_out(args.out)
-    _show_report(destination)
-    return max(codes)
 
 
 def _failure_code(outcome: Outcome) -> int:
@@ -145,7 +132,7 @@ def _show_result(result: Result) -> None:
 
 
 def _show_report(destination: Destination) -> None:
-    page = files.HTML if destination.single else files.INDEX
+    page = storage.HTML if destination.single else storage.INDEX
     print(f"Report: {plain(destination.folder / page)}", flush=True)
 
 
@@ -181,14 +168,14 @@ def _simulated_demo(args: Namespace) -> int:
         results = {outcome.job.key: outcome.result for outcome in outcomes if outcome.result}
         if len(results) < len(jobs):
             return max(map(_failure_code, outcomes))
-        codes = [_write_index(destination, jobs, results)]
+        exit_codes = [_write_index(destination, jobs, results)]
 
     terminal.show_table(list(results.values()), notes=[f"truth: {LABS[name].truth}" for name in results])
     again = ["mapqc-gate", "check", str(manifest_of(args.out, "lab-b")), "--policy", str(policy)]
     print(f"\nTo see one in full:\n  {shlex.join(again)}\n")
     _show_report(destination)
-    codes += [_demo_code(outcome, LABS[outcome.job.name].expected) for outcome in outcomes]
-    return max(codes)
+    exit_codes += [_demo_code(outcome, LABS[outcome.job.name].expected) for outcome in outcomes]
+    return max(exit_codes)
 
 
 def _lung_demo(args: Namespace) -> int:

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.filesize import decimal
-from rich.table import Table
 from rich.text import Text
 
-from mapqc_gate.cli.arguments import data_flags, require_folder
-from mapqc_gate.cli.console import FAILED, UsageError, progress_bar, say
+from mapqc_gate.cli import FAILED, UsageError, progress_bar, require_folder, say
+from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.inputs import packing
 from mapqc_gate.inputs.drafting import draft_manifest
 from mapqc_gate.inputs.prepare import submission_name
@@ -56,7 +55,6 @@ def _init_repository(folder: Path) -> int:
 
 
 def _init_manifest(args: Namespace) -> int:
-
     name = submission_name(args.path) + MANIFEST_ENDING
     out = args.out or args.path.parent
     if args.out is None or out.is_dir():
@@ -151,8 +149,7 @@ def calibrate(args: Namespace) -> int:
 
 
 def _show_calibration(calibration: Calibration) -> None:
-
-    table = Table(box=None, pad_edge=False, header_style="dim")
+    table = terminal.headed_table()
     table.add_column("Held out", overflow="fold")
     for title in ("Samples", "Cells", "Distant", "90% interval"):
         table.add_column(title, justify="right", no_wrap=True)
@@ -164,7 +161,7 @@ def _show_calibration(calibration: Calibration) -> None:
     parts: list[RenderableType] = [table, ""]
     if notes := [Text(plain(f"{each.name}: {each.note}")) for each in calibration.datasets if each.note]:
         parts += [*notes, ""]
-    terminal.print_lines(Group(*parts, Text(plain(calibration.summary))), None)
+    terminal.print_lines(Group(*parts, Text(plain(calibration.summary))))
 
 
 def _invalid(error: InvalidInput) -> int:

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from mapqc_gate.cli.arguments import require_folder
-from mapqc_gate.cli.console import FAILED, UsageError, mention_left_out, say
+from mapqc_gate.cli import FAILED, UsageError, mention_left_out, require_folder, say
 from mapqc_gate.io import writing
 from mapqc_gate.io.files import distinct_path, path_from
-from mapqc_gate.report import FolderError, ReportError, comparison, terminal, text
-from mapqc_gate.report import folder as files
+from mapqc_gate.report import FolderError, ReportError, ranking, storage, terminal, text
 from mapqc_gate.report.drawing import Drawing
 from mapqc_gate.result import Result, save_index
 
@@ -18,7 +16,7 @@ from mapqc_gate.result import Result, save_index
 def report(args: Namespace) -> int:
     """Exits 0 once the reports are drawn, whatever their verdict."""
     try:
-        with writing.locked(args.folder) if files.indexed(args.folder) else nullcontext():
+        with writing.locked(args.folder) if storage.indexed(args.folder) else nullcontext():
             problems = _redraw_all(args.folder, pdf=args.pdf, overwrite=args.force)
     except FolderError as error:
         raise UsageError(error) from error
@@ -29,85 +27,84 @@ def report(args: Namespace) -> int:
 
 def compare(args: Namespace) -> int:
     """Exits 0 once the page is written, whatever the verdicts."""
-
     page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "compare.html"
     require_folder(page.parent)
     try:
-        folders = [folder for path in args.folders for folder in files.result_folders(path)]
-        unjudged = [name for path in args.folders for name in files.unjudged(path)]
+        folders = [folder for path in args.folders for folder in storage.result_folders(path)]
+        unjudged = [name for path in args.folders for name in storage.unjudged(path)]
         for path in args.folders:
             mention_left_out(path)
-        places = _write_comparison(folders, page, unjudged, overwrite=args.force)
+        places = _write_ranking(folders, page, unjudged, overwrite=args.force)
     except FolderError as error:
         raise UsageError(text.plain(error)) from error
     records = [place.record.model_copy(update={"name": place.name}) for place in places]
     notes = [f"within the noise of {place.level_with}" if place.level_with else "" for place in places]
     terminal.show_table(records, notes=notes if any(notes) else ())
-    print(f"Ranking: {text.plain(comparison.conclusion(places))}")
-    if caveat := comparison.caveat(places):
+    print(f"Ranking: {text.plain(ranking.conclusion(places))}")
+    if caveat := ranking.caveat(places):
         print(f"Note: {text.plain(caveat)}")
     if unjudged:
-        print(f"Note: {text.plain(comparison.unjudged_note(unjudged))}")
+        print(f"Note: {text.plain(ranking.unjudged_note(unjudged))}")
     print(f"Page: {text.plain(page)}")
     return 0
 
 
 def _redraw_all(top: Path, *, pdf: bool, overwrite: bool) -> list[str]:
     """Returns what kept any report from being drawn."""
-    results = {folder: Result.load(folder) for folder in files.result_folders(top)}
-    has_index = bool(files.indexed(top))
+    results = {folder: Result.load(folder) for folder in storage.result_folders(top)}
+    has_index = bool(storage.indexed(top))
     if has_index:
-        files.require_replaceable(top, files.INDEX_FILES, overwrite=overwrite)
+        storage.require_replaceable(top, storage.INDEX_FILES, overwrite=overwrite)
     for folder in results:
-        names = [*files.REPORTS, files.PDF] if pdf or files.holds_our(folder, files.PDF) else files.REPORTS
-        files.require_replaceable(folder, names, overwrite=overwrite)
+        names = [*storage.REPORTS, storage.PDF] if pdf or storage.holds_our(folder, storage.PDF) else storage.REPORTS
+        storage.require_replaceable(folder, names, overwrite=overwrite)
     mention_left_out(top)
 
     problems = []
     for folder in results:
         try:
             with writing.locked(folder):
-                if files.read_record(folder) != results[folder].record:  # another run has written here since
+                if storage.read_record(folder) != results[folder].record:  # another run has written here since
                     results[folder] = Result.load(folder)
-                _redraw(results[folder], folder, pdf=pdf or files.holds_our(folder, files.PDF))
+                _redraw(results[folder], folder, pdf=pdf or storage.holds_our(folder, storage.PDF))
         except ReportError as error:
             problems.append(str(error))
-        print(f"{text.verdict(results[folder])}: {text.plain(folder / files.HTML)}")
+        print(f"{text.verdict(results[folder])}: {text.plain(folder / storage.HTML)}")
     if has_index:
         by_name = {folder.name: result for folder, result in results.items()}
         try:
-            save_index(by_name, top, overwrite=overwrite, unjudged=files.unjudged(top))
+            save_index(by_name, top, overwrite=overwrite, unjudged=storage.unjudged(top))
         except ReportError as error:
             problems.append(str(error))
-        print(f"Index: {text.plain(top / files.INDEX)}")
+        print(f"Index: {text.plain(top / storage.INDEX)}")
     return problems
 
 
 def _redraw(result: Result, folder: Path, *, pdf: bool) -> None:
     drawing = Drawing()
     drawing.add_result(result.record, result.tables, result.branding, pdf=pdf)
-    files.write_files(folder, drawing.files)
+    storage.write_files(folder, drawing.files)
     drawing.raise_problems()
 
 
-def _write_comparison(
+def _write_ranking(
     folders: Sequence[Path], page: Path, unjudged: Sequence[str], *, overwrite: bool
-) -> list[comparison.Place]:
+) -> list[ranking.Place]:
     """Write one page that ranks the results, in the look of the first."""
-    if page.name in files.PROOFS and files.holds_our(page.parent, files.RECORD):
+    if page.name in storage.PROOFS and storage.holds_our(page.parent, storage.RECORD):
         raise writing.WouldOverwrite(f"{page} is a name that the result in its folder needs. Give another --out.")
     writing.require_replaceable(page, writing.is_our_page, overwrite=overwrite)
     paths = list(dict.fromkeys(folder.resolve() for folder in folders))
-    records = [files.read_record(path) for path in paths]
+    records = [storage.read_record(path) for path in paths]
     names = [record.name for record in records]
     if len(set(names)) < len(names):  # candidate mappings of one query often share a file name
         names = [distinct_path(path, paths) for path in paths]
-    entries = [
-        comparison.Entry(name, record, path_from(page.resolve().parent, path))
+    candidates = [
+        ranking.Candidate(name, record, path_from(page.resolve().parent, path))
         for name, record, path in zip(names, records, paths, strict=True)
     ]
     drawing = Drawing()
-    html = drawing.ranking(entries, files.read_branding(paths[0]), unjudged)
-    files.write_files(page.parent, {page.name: html.encode()})
+    html = drawing.ranking_page(candidates, storage.read_branding(paths[0]), unjudged)
+    storage.write_files(page.parent, {page.name: html.encode()})
     drawing.raise_problems()
-    return comparison.rank(entries)
+    return ranking.rank(candidates)

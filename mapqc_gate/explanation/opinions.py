@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.explanation.spaces import DONOR_K, Spaces
+from mapqc_gate.explanation.metrics import DONOR_K, Spaces
 from mapqc_gate.expression import Expression, principal_components
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status
@@ -55,7 +54,7 @@ def limited_checks(prepared: Prepared, threads: int | None = None) -> list[Check
 
 
 def checks(opinions: list[CellValues], query: Cells, policy: Policy) -> list[Check]:
-    control, limits = query.samples["control"].to_numpy(bool)[query.sample], policy.second_opinions
+    control, limits = query.control[query.sample], policy.second_opinions
     return [_check(opinion, control, limits[opinion.name]) for opinion in opinions if opinion.name in limits]
 
 
@@ -71,14 +70,14 @@ def measure(
         return [CellValues(name, None, note, fix) for name in OPINIONS if name in names]
     donor, replicates = donors(mapping.query)
     spaces = Spaces(mapping.reference.embedding, mapping.query.embedding, donor, threads)
-    found = []
+    measured = []
     if "batch-lisi" in names or "kbet" in names:
-        found += _batch_mixing(spaces)
+        measured += _batch_mixing(spaces)
     if "donor-lisi" in names:
-        found.append(_donor_mixing(spaces, replicates))
+        measured.append(_donor_mixing(spaces, replicates))
     if any(name in names for name in PRESERVATION):
-        found += _preservation(spaces, mapping, names, expression)
-    return sorted((one for one in found if one.name in names), key=lambda one: OPINIONS.index(one.name))
+        measured += _preservation(spaces, mapping, names, expression)
+    return sorted((one for one in measured if one.name in names), key=lambda one: OPINIONS.index(one.name))
 
 
 def donors(query: Cells) -> tuple[Ints, Replicates]:
@@ -134,9 +133,10 @@ def _check(measured: CellValues, control: Bools, limit: float) -> Check:
 def _batch_mixing(spaces: Spaces) -> list[CellValues]:
     lisi, kbet = spaces.batch_mixing
     sizes = np.array([len(spaces.reference), len(spaces.query)])
+    even = 1 / np.square(sizes / sizes.sum()).sum() - 1
     share = f"The query is {sizes[1] / sizes.sum():.1%} of all cells"
     return [
-        CellValues("batch-lisi", lisi, f"{share}, so even mixing would give about {_even_lisi(sizes):.2f}."),
+        CellValues("batch-lisi", lisi, f"{share}, so even mixing would give about {even:.2f}."),
         CellValues("kbet", kbet, f"{share}. A p-value below 0.05 means another share among a cell's neighbors."),
     ]
 
@@ -147,10 +147,6 @@ def _donor_mixing(spaces: Spaces, replicates: Replicates) -> CellValues:
         return CellValues("donor-lisi", None, "The query has one donor.", "Submit samples from two or more donors.")
     stand_in = ", which stand in for donors" if replicates == "samples" else ""
     return CellValues("donor-lisi", spaces.donor_lisi, f"It has {len(sizes)} {replicates}{stand_in}.")
-
-
-def _even_lisi(sizes: NDArray[np.int_]) -> float:
-    return float(1 / np.square(sizes / sizes.sum()).sum() - 1)
 
 
 def _preservation(

@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from mapqc_gate.batch import Batch, Destination, as_key, name_jobs
 from mapqc_gate.github import FAILED, ActionError, publishing, runner
-from mapqc_gate.github.client import Client, Forbidden
 from mapqc_gate.github.plan import Plan
-from mapqc_gate.github.publishing import Publisher, Standing
+from mapqc_gate.github.publishing import Client, Forbidden, Publisher, Standing
 from mapqc_gate.github.runner import Annotation, Context
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import FolderError, markdown, terminal, text
-from mapqc_gate.report.folder import RECORD, read_record
+from mapqc_gate.report.storage import RECORD, read_record
 
 FAILURE_FILE = "failure.txt"
 """Lies in a submission's folder in place of a result when the tool failed on it."""
@@ -25,7 +24,7 @@ _POLICY_CHANGED = "This changes the policy. Submissions are judged by the base c
 _INCOMPLETE = "The run that checked the submissions did not succeed, so results may be missing. See its log."
 
 
-class Verdicts(NamedTuple):
+class _Judged(NamedTuple):
     """What judging the submissions, or reading another run's results, came to."""
 
     standings: list[Standing]
@@ -62,7 +61,7 @@ def _exit_code(standings: Sequence[Standing], fail_on: Collection[Verdict]) -> i
     return max((standing.exit_code for standing in failing), default=0)
 
 
-def _check(context: Context, pdf: bool) -> Verdicts:
+def _check(context: Context, pdf: bool) -> _Judged:
     plan, notes, code = Plan.load(context), [], 0
     with runner.commands_stopped():
         standings, report_error = _judge(context, plan, pdf)
@@ -74,7 +73,7 @@ def _check(context: Context, pdf: bool) -> Verdicts:
     if report_error:
         notes.append(Annotation("error", str(report_error), "A report is missing"))
         code = FAILED
-    return Verdicts(standings, notes, code)
+    return _Judged(standings, notes, code)
 
 
 def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exception | None]:
@@ -105,14 +104,14 @@ def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exc
     return standings, report_error
 
 
-def _read(context: Context, fail_on: Collection[Verdict]) -> Verdicts:
+def _read(context: Context, fail_on: Collection[Verdict]) -> _Judged:
     expected = "the result of the job that checked, such as success"
     conclusion = runner.matching_input("conclusion", "[a-z_]+", expected)
     standings = _uploaded(context.results)
     rejection_explains_failure = _exit_code(standings, fail_on or list(Verdict)) > 0
     if conclusion == "success" or rejection_explains_failure:
-        return Verdicts(standings, [], 0)
-    return Verdicts(standings, [Annotation("error", _INCOMPLETE, "Incomplete")], FAILED)
+        return _Judged(standings, [], 0)
+    return _Judged(standings, [Annotation("error", _INCOMPLETE, "Incomplete")], FAILED)
 
 
 def _uploaded(folder: Path) -> list[Standing]:
@@ -122,9 +121,8 @@ def _uploaded(folder: Path) -> list[Standing]:
         raise ActionError(f"The artifacts hold more than {MOST_RESULTS} results or {MOST_BYTES // 10**6} MB of them.")
     standings = [Standing(as_key(file.parent.name), _record(file)) for file in files]
     # Two results under one name would share a status, so the worse one stands.
-    worst = {
-        standing.key.casefold(): standing for standing in sorted(standings, key=lambda standing: standing.exit_code)
-    }
+    standings.sort(key=lambda standing: standing.exit_code)
+    worst = {standing.key.casefold(): standing for standing in standings}
     return sorted(worst.values(), key=lambda standing: standing.key)
 
 

@@ -169,7 +169,7 @@ class Changes:
         self._paths = {PurePosixPath(path) for path, _ in before.tree.items() ^ after.tree.items()}
         self._folders = {folder for path in self._paths for folder in path.parents}
 
-    def reach(self, paths: Iterable[str]) -> bool:
+    def touch(self, paths: Iterable[str]) -> bool:
         """Whether a change is at one of the paths, inside it, or above it (a link or a submodule on the way)."""
         return any(
             path in self._folders or not self._paths.isdisjoint([path, *path.parents])

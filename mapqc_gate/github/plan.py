@@ -70,13 +70,13 @@ def run(context: Context) -> int:
     changes = Changes(base, head)
     policy = _export_policy(base, path, context.folder / "base")
     governing = [path, *(_policy_paths(policy, path) if policy else ())]
-    policy_changed = any(changes.reach(base.sources(named)) for named in governing)
+    policy_changed = any(changes.touch(base.sources(named)) for named in governing)
     found = _find(head, scope)
     for manifest in filter(manifests.is_manifest, found):
         head.fetch_large_files(manifest)
     selected = list(found)
     if commits.proposed and not policy_changed:
-        selected = [manifest for manifest in found if _touched(head, manifest, changes)]
+        selected = [manifest for manifest in found if _is_changed(head, manifest, changes)]
     plan = Plan(
         found=found,
         selected=selected[part - 1 :: parts],
@@ -120,12 +120,12 @@ def _find(head: Snapshot, scope: str) -> dict[str, Obstacle | None]:
     return dict(sorted(found.items()))
 
 
-def _touched(head: Snapshot, manifest: str, changes: Changes) -> bool:
-    if changes.reach(head.sources(manifest)):
+def _is_changed(head: Snapshot, manifest: str, changes: Changes) -> bool:
+    if changes.touch(head.sources(manifest)):
         return True
     sources = {source for path in _manifest_paths(head, manifest) for source in head.sources(path)}
     # A path that leaves the repository may come back into it, at a file that changed.
-    return changes.reach(sources) or any(map(is_outside, sources))
+    return changes.touch(sources) or any(map(is_outside, sources))
 
 
 def _manifest_paths(head: Snapshot, manifest: str) -> list[str]:
@@ -235,7 +235,7 @@ def _export_named(
         place = posixpath.normpath(named)
         if is_outside(place) or (folder / place).is_file():
             continue
-        if checkout and named in reference and not changes.reach(base.sources(named)):
+        if checkout and named in reference and not changes.touch(base.sources(named)):
             checkout.fetch_large_files(named)
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             (folder / place).symlink_to(base.repository.root / place)

@@ -2,11 +2,11 @@
 
 import json
 
+from mapqc_gate import resource
 from mapqc_gate.models import Model
 from mapqc_gate.models.manifest import Submission
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
-from mapqc_gate.resources import resource
 
 _MODELS: dict[str, type[Model]] = {"submission": Submission, "policy": Policy, "result": Record}
 

@@ -1,14 +1,13 @@
-"""The submissions of one pytest run: their policies, and their results, each computed once."""
+"""The submissions of one pytest run: a test for each check, and their policies and results, each computed once."""
 
 import os
 import pickle
 import traceback
-from collections.abc import Callable, Collection, Generator, Iterable
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
 
 import pytest
 from filelock import FileLock, Timeout
@@ -18,16 +17,57 @@ from mapqc_gate.batch import Batch, Destination, Job, name_jobs, policy_or_defau
 from mapqc_gate.inputs.prepare import submission_name
 from mapqc_gate.io.writing import NotOurs, WouldOverwrite, write_atomically
 from mapqc_gate.manifests import Found
-from mapqc_gate.models.checks import Verdict
+from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.pytest_plugin.summary import SummaryRow, out_folder
+from mapqc_gate.models.result import Record
+from mapqc_gate.pytest_plugin import SummaryRow, out_folder
 from mapqc_gate.report import text
 from mapqc_gate.result import Result
-from mapqc_gate.testing import blocking, headline, reasons
-
-T = TypeVar("T")
+from mapqc_gate.testing import blocking, reasons, why_no_pass
 
 _PLUGIN = "mapqc-submissions"
+
+
+class ManifestFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        submissions = Submissions.of(self.config)
+        limited = submissions.policy(self.path).second_opinions
+        for name in CheckName.in_result(limited):
+            item = CheckItem.from_parent(self, name=str(name))
+            item.add_marker("mapqc")
+            item.add_marker("mapqc_input" if name.on_input else "mapqc_mapping")
+            yield item
+
+
+class CheckItem(pytest.Item):
+    def runtest(self) -> None:
+        submissions = Submissions.of(self.config)
+        result = submissions.result(self.path)
+        check = next(check for check in result.checks if check.name == self.name)
+        self.user_properties += _properties(result, check)
+        if check.status is Status.PASSED:
+            return
+        if check.status is Status.WAIVED:
+            pytest.xfail(text.plain(f"waived: {check.waiver} ({check.message})"))
+        if check.status is Status.ADVISORY:
+            pytest.xfail(text.plain(f"advisory: {check.message}"))
+        if check.status is not Status.SKIPPED:
+            pytest.fail(reasons(result, [check]), pytrace=False)
+        cause_is_run = any(cause.name in submissions.selected[self.path] for cause in blocking(result))
+        if result.verdict is not Verdict.PASS and not cause_is_run:
+            # The tests that would fail were deselected, and a skip would leave the run green.
+            pytest.fail(f"Not tested. {why_no_pass(result)}", pytrace=False)
+        raise pytest.skip.Exception(text.plain(check.message), _use_item_location=True)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, text.plain(f"{self.path.name}: {self.name}")
+
+
+def _properties(result: Record, check: Check) -> list[tuple[str, object]]:
+    low, high = check.interval or (None, None)
+    figures = {"value": check.value, "interval_low": low, "interval_high": high, "limit": check.limit}
+    known = {"verdict": str(result.verdict), "status": str(check.status), **figures}
+    return [(f"mapqc_{name}", value) for name, value in known.items() if value is not None]
 
 
 class Submissions:
@@ -43,6 +83,7 @@ class Submissions:
         self._for_rules: dict[Path, list[Path]] = {}
         self._jobs: dict[str, Job] = {}
         self._results: dict[Path, Result | str] = {}
+        """Each manifest's result, or the message that says why it has none."""
         self._unreported: list[SummaryRow] = []
 
     @classmethod
@@ -90,21 +131,22 @@ class Submissions:
 
     def result(self, manifest: Path) -> Result:
         if manifest not in self._results:
-            self._results[manifest] = found = self._obtain(manifest)
-            if isinstance(found, Result):
+            self._results[manifest] = result = self._obtain(manifest)
+            if isinstance(result, Result):
                 policy = self.policy_file(manifest)
                 shown = self._shown(policy) if policy else "none found, so the built-in defaults"
-                row = SummaryRow(key=self.job(manifest).key, policy=shown, record=found.model_dump_json())
+                row = SummaryRow(key=self.job(manifest).key, policy=shown, record=result.model_dump_json())
                 self._unreported.append(row)
-        if isinstance(found := self._results[manifest], str):
-            pytest.fail(found, pytrace=False)
-        return found
+        result = self._results[manifest]
+        if isinstance(result, str):
+            pytest.fail(result, pytrace=False)
+        return result
 
     def valid_result(self, manifest: Path) -> Result:
         """An invalid result has no samples or cells, so a rule over them would hold without testing anything."""
         result = self.result(manifest)
         if result.verdict is Verdict.INVALID:
-            pytest.fail(f"{headline(result)}\n{reasons(result, blocking(result))}", pytrace=False)
+            pytest.fail(why_no_pass(result), pytrace=False)
         return result
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -132,7 +174,7 @@ class Submissions:
         if not worker or not self.config.option.basetemp:
             return self._judge(manifest)
         folder = Path(self.config.option.basetemp).parent / f"mapqc-{worker['testrunuid']}"
-        return _compute_once(manifest, self.selected, self._judge, folder)
+        return _judge_once(manifest, self.selected, self._judge, folder)
 
     def _judge(self, manifest: Path) -> Result | str:
         """The result, or what to tell every test that asks for it."""
@@ -213,27 +255,29 @@ def _given_policy(config: pytest.Config) -> Path | None:
     return Path(os.path.normpath(path))
 
 
-def _compute_once(wanted: Path, upcoming: Iterable[Path], compute: Callable[[Path], T], folder: Path) -> T:
-    """`compute(wanted)`, from whichever xdist worker gets there first. `folder` is private to this run.
+def _judge_once(
+    wanted: Path, upcoming: Iterable[Path], judge: Callable[[Path], Result | str], folder: Path
+) -> Result | str:
+    """`judge(wanted)`, from whichever xdist worker gets there first. `folder` is private to this run.
 
-    Neighbouring tests go to different workers, so one that would have to wait takes on an upcoming job instead.
+    Neighbouring tests go to different workers, so one that would have to wait takes on an upcoming manifest instead.
     """
 
-    def stored(job: Path) -> Path:
-        return folder / sha256(os.fsencode(job)).hexdigest()
+    def stored(manifest: Path) -> Path:
+        return folder / sha256(os.fsencode(manifest)).hexdigest()
 
-    def ensure(job: Path, blocking: bool) -> None:
-        with FileLock(stored(job).with_suffix(".lock"), timeout=-1 if blocking else 0):
-            if not stored(job).exists():
-                with write_atomically(stored(job)) as path:
-                    path.write_bytes(pickle.dumps(compute(job)))
+    def store(manifest: Path, *, wait: bool) -> None:
+        with FileLock(stored(manifest).with_suffix(".lock"), timeout=-1 if wait else 0):
+            if not stored(manifest).exists():
+                with write_atomically(stored(manifest)) as path:
+                    path.write_bytes(pickle.dumps(judge(manifest)))
 
     folder.mkdir(mode=0o700, exist_ok=True)
-    for job in (wanted, *upcoming):
+    for manifest in (wanted, *upcoming):
         if stored(wanted).exists():
             break
         with suppress(Timeout):
-            ensure(job, blocking=False)
-    ensure(wanted, blocking=True)
-    value: T = pickle.loads(stored(wanted).read_bytes())
-    return value
+            store(manifest, wait=False)
+    store(wanted, wait=True)
+    result: Result | str = pickle.loads(stored(wanted).read_bytes())
+    return result

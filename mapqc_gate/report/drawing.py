@@ -1,9 +1,13 @@
-"""Draws the reports from the templates. It works in memory, so that nothing on disk changes until all is ready."""
+"""Draws the reports, as HTML from the templates and as PDF from that. It works in memory, and writes no file."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from html import escape
+from io import StringIO
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement
 
 from jinja2 import (
     ChoiceLoader,
@@ -18,14 +22,12 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 from pydantic import BaseModel
 
-from mapqc_gate import __version__
+from mapqc_gate import __version__, resource
 from mapqc_gate.io.writing import GENERATOR, seal
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Branding, Contrast, Record
-from mapqc_gate.report import ReportError, comparison, figures, folder, layout, markdown, multiqc, text
-from mapqc_gate.report.pdf import render as render_pdf
-from mapqc_gate.resources import resource
+from mapqc_gate.report import ReportError, figures, layout, markdown, multiqc, ranking, storage, text
 from mapqc_gate.tables import CUTOFF, Tables
 
 _FILTERS = {
@@ -41,6 +43,11 @@ _FILTERS = {
     "fit": layout.fit,
     "text_width": layout.text_width,
 }
+_INSTALL_PANGO = (
+    "`apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0` on Debian or Ubuntu, "
+    "`brew install pango` on macOS, or `conda install -c conda-forge pango`"
+)
+_ANCHORS = {"start": ("left", "0"), "middle": ("center", "-50%"), "end": ("right", "-100%")}
 
 
 class Drawing:
@@ -52,21 +59,23 @@ class Drawing:
 
     def add_result(self, record: Record, tables: Tables, branding: Branding, *, pdf: bool) -> None:
         context = _report_context(record, tables, branding)
-        self.files[folder.MULTIQC] = multiqc.render(record).encode()
-        self.files[folder.MARKDOWN] = seal(markdown.render(record)).encode()
-        self.files[folder.HTML] = self.html("report.html", context).encode()
+        self.files[storage.MULTIQC] = multiqc.render(record).encode()
+        self.files[storage.MARKDOWN] = seal(markdown.render(record)).encode()
+        self.files[storage.HTML] = self.html("report.html", context).encode()
         if pdf:
             context |= {"print": True}
             try:
-                self.files[folder.PDF] = render_pdf(
+                self.files[storage.PDF] = render_pdf(
                     self.html("report.html", context), lambda: self.html("report.html", context | {"crowded": True})
                 )
             except ReportError as error:
                 self._problems.append(f"{error} The other files were written; `mapqc-gate report --pdf` adds the PDF.")
 
-    def ranking(self, entries: Sequence[comparison.Entry], branding: Branding, unjudged: Sequence[str] = ()) -> str:
+    def ranking_page(
+        self, candidates: Sequence[ranking.Candidate], branding: Branding, unjudged: Sequence[str] = ()
+    ) -> str:
         """The page that ranks results, which is a run's index and also what `compare` writes."""
-        return self.html("compare.html", comparison.context(entries, branding, unjudged))
+        return self.html("compare.html", ranking.context(candidates, branding, unjudged))
 
     def html(self, template: str, context: Mapping[str, Any]) -> str:
         """If a consortium's template fails, the built-in ones draw the page and the problem is kept for later."""
@@ -178,3 +187,52 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         if isinstance(obj, BaseModel) and (callable(value) or attr.startswith("model_")):
             return False
         return super().is_safe_attribute(obj, attr, value)
+
+
+# HTML to PDF, with WeasyPrint
+
+
+def render_pdf(html: str, tighter: Callable[[], str] | None = None) -> bytes:
+    """`tighter` gives the page to print instead, if the element `sign-off` does not fit on page one."""
+    document = _lay_out(html)
+    if tighter and any("sign-off" in page.anchors for page in document.pages[1:]):
+        document = _lay_out(tighter())
+    document.metadata.generator = "mapqc-gate"  # whatever the template says, since it shows the file to be ours
+    return bytes(document.write_pdf())
+
+
+def _lay_out(html: str) -> Any:
+    """Only `data:` addresses are read, so no template or logo can pull a file or a web page into the PDF."""
+    try:
+        # Without Pango, WeasyPrint prints advice of its own before it raises.
+        with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+            import weasyprint
+    except OSError as error:
+        raise ReportError(
+            f"No PDF was made, since the Pango library is missing. Install it with {_INSTALL_PANGO}."
+        ) from error
+    fetcher = weasyprint.URLFetcher(allowed_protocols={"data"})
+    document = weasyprint.HTML(string=html, url_fetcher=fetcher)
+    for frame in document.etree_element.iterfind(".//div[@class='frame']"):
+        _lift_labels(frame)
+    return document.render()
+
+
+def _lift_labels(frame: Element) -> None:
+    """Lay a panel's labels over it as HTML.
+
+    WeasyPrint sets SVG text one letter at a time, which is slow, and garbles scripts such as Arabic and Devanagari.
+    """
+    panel = frame[0]
+    width, height = float(panel.attrib["width"]), float(panel.attrib["height"])
+    for label in panel.findall("{*}g[@class='label']"):
+        x, y, angle = map(float, re.findall(r"-?[\d.]+", label.attrib["transform"]))
+        words = label[-1]
+        align, shift = _ANCHORS[words.attrib["text-anchor"]]
+        style = (
+            f"position:absolute;left:{x / width:%};top:{y / height:%};font-size:{words.get('font-size')}em;"
+            f"width:30em;line-height:1;white-space:pre;text-align:{align};"
+            f"transform-origin:0 0;transform:rotate({angle}deg) translate({shift},-0.85em)"
+        )
+        SubElement(frame, "div", style=style).text = words.text
+        panel.remove(label)

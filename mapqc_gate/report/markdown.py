@@ -47,9 +47,9 @@ def render(records: Record | Sequence[Record], limit: int = COMMENT_LIMIT) -> st
         record = records[0]
         head = f"### {_verdict(record)}: {escape(record.name, _LONGEST_NAME)}\n"
         return _fit([head, *_details(record)], limit)
-    records.sort(key=lambda record: (record.verdict is Verdict.PASS, not text.waived(record)))
     if not records:
         return _fit(["### 0 submissions\n"], limit)
+    records.sort(key=lambda record: (record.verdict is Verdict.PASS, not text.waived(record)))
     head = f"### {counted(len(records), 'submission')}: {text.tally(records)}\n"
     table = _table(["Submission", "Verdict", *text.HEADLINE], map(_row, records))
     return _fit([head, *table, *map(_folded, records)], limit)
@@ -71,12 +71,7 @@ def _fit(blocks: Sequence[str], limit: int) -> str:
 
 def _details(record: Record) -> list[str]:
     blocks = [f"\n**Summary:** {escape(record.summary)}\n"]
-    blocks += [f"\n**Waived:** {check.name.label}: {escape(check.waiver)}\n" for check in text.waived(record)]
-    if record.provenance.overrides:
-        blocks.append(f"\n**Overridden:** {escape(', '.join(record.provenance.overrides))}\n")
-    findings = text.by_severity(record.findings)
-    listed_fixes = {finding.fix for finding in findings}
-    blocks += [f"\n**Next:** {escape(step)}\n" for step in text.next_steps(record) if step not in listed_fixes]
+    blocks += [f"\n**{heading}:** {escape(note)}\n" for heading, note in text.notes(record)]
     rows = (
         [
             check.name.label,
@@ -93,6 +88,7 @@ def _details(record: Record) -> list[str]:
         blocks += _table(
             text.DESIGN_HEADINGS, ([escape(field, _LONGEST_NAME, in_table=True) for field in row] for row in design)
         )
+    findings = text.by_severity(record.findings)
     for finding in findings[:_MOST_FINDINGS]:
         code, message, fix = escape(finding.code, _LONGEST_NAME), escape(finding.message), escape(finding.fix)
         blocks.append(f"\n- **{finding.severity}** {code}: {message}" + (f" **Fix:** {fix}\n" if fix else "\n"))

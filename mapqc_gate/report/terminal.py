@@ -40,13 +40,8 @@ def show(record: Record, console: Console | None = None) -> None:
         parts += [_findings(record.findings), ""]
     headline = Text.assemble(_verdict(record), "  ", (plain(record.name), "bold"))
     parts += [headline, Text(plain(record.summary))]
-    notes = [("Waived", f"{check.name.label}: {check.waiver}") for check in text.waived(record)]
-    if record.provenance.overrides:
-        notes.append(("Overridden", ", ".join(record.provenance.overrides)))
-    shown = {finding.fix for finding in record.findings}
-    notes += [("Next", step) for step in text.next_steps(record) if step not in shown]
-    if notes:
-        parts += ["", grid((Text(label, "bold"), Text(plain(note))) for label, note in notes)]
+    if notes := text.notes(record):
+        parts += ["", _grid((Text(label, "bold"), Text(plain(note))) for label, note in notes)]
     print_lines(Group(*parts), console)
 
 
@@ -54,11 +49,11 @@ def show_explanation(explanation: Explanation, console: Console | None = None) -
     """The genes and the second opinions that `explain` adds."""
     parts: list[RenderableType] = ["", Text("Genes", "bold"), Text(plain(explanation.genes_note), "dim")]
     if explanation.comparisons:
-        parts.append(grid(map(_comparison, explanation.comparisons)))
+        parts.append(_grid(map(_comparison, explanation.comparisons)))
     parts += [
         "",
         Text.assemble(("Second opinions", "bold"), ("  medians; higher is better", "dim")),
-        grid(map(_opinion, explanation.opinions)),
+        _grid(map(_opinion, explanation.opinions)),
     ]
     print_lines(Group(*parts), console)
 
@@ -74,7 +69,7 @@ def show_design(design: Sequence[DesignRow], console: Console | None = None) -> 
 
 def show_table(records: Sequence[Record], console: Console | None = None, notes: Sequence[str] = ()) -> None:
     """A line for each result, in the order given. `notes`, one a result, fill a last column."""
-    table = Table(box=None, pad_edge=False, header_style="dim")
+    table = headed_table()
     table.add_column("Name", overflow="fold")
     table.add_column("Verdict", min_width=16)
     for heading in text.HEADLINE:
@@ -98,7 +93,7 @@ def _verdict(record: Record) -> Text:
 
 
 def _design(design: Sequence[DesignRow]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
+    table = headed_table()
     for place, heading in enumerate(text.DESIGN_HEADINGS):
         table.add_column(heading, justify="left" if place < 3 else "right", overflow="fold")
     for row in text.design_table(design):
@@ -118,7 +113,7 @@ def _checks(checks: Sequence[Check]) -> Table:
             lines.append(Text(plain(check.message), "dim" if check.status is Status.SKIPPED else ""))
         status = Text(f"{text.MARKS[check.status]} {check.status}", _STYLES[check.status])
         rows.append((status, Text(check.name.label), Text("\n").join(lines)))
-    return grid(rows)
+    return _grid(rows)
 
 
 def _findings(findings: Iterable[Finding]) -> Table:
@@ -129,7 +124,7 @@ def _findings(findings: Iterable[Finding]) -> Table:
         rows.append((Text(finding.severity, f"bold {_STYLES[finding.severity]}"), message))
         if finding.fix:
             rows.append((Text("fix", "dim", justify="right"), Text(plain(finding.fix))))
-    return grid(rows)
+    return _grid(rows)
 
 
 def _comparison(comparison: Comparison) -> tuple[Text, Text]:
@@ -148,7 +143,11 @@ def _opinion(opinion: SecondOpinion) -> tuple[Text, Text]:
     return Text(opinion.label), Text.assemble(medians, ("  ({} to {})".format(*opinion.scale), "dim"))
 
 
-def grid(rows: Iterable[Sequence[Text]]) -> Table:
+def headed_table() -> Table:
+    return Table(box=None, pad_edge=False, header_style="dim")
+
+
+def _grid(rows: Iterable[Sequence[Text]]) -> Table:
     """Columns of which only the last wraps."""
     table = Table.grid(padding=(0, 2))
     for row in rows:
@@ -159,7 +158,7 @@ def grid(rows: Iterable[Sequence[Text]]) -> Table:
     return table
 
 
-def print_lines(content: RenderableType, console: Console | None) -> None:
+def print_lines(content: RenderableType, console: Console | None = None) -> None:
     console = console or Console()
     options = console.options.update_width(min(console.width, _WIDEST))
     for line in console.render_lines(content, options, pad=False):

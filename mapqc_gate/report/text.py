@@ -56,7 +56,7 @@ def percent(share: float | None, digits: int = 1) -> str:
     return MISSING if share is None else f"{share:z.{digits}%}"
 
 
-def number(check: Check, figure: float, digits: int = 1) -> str:
+def _number(check: Check, figure: float, digits: int = 1) -> str:
     return percent(figure, digits) if check.percent else f"{figure:z.{digits + 1}f}"
 
 
@@ -65,14 +65,14 @@ def value(check: Check) -> str:
     if check.value is None:
         return ""
     for digits in range(1, 5):
-        shown = number(check, check.value, digits)
-        if check.limit is None or check.limit == check.value or shown != number(check, check.limit, digits):
+        shown = _number(check, check.value, digits)
+        if check.limit is None or check.limit == check.value or shown != _number(check, check.limit, digits):
             break
     return shown
 
 
 def interval(check: Check) -> str:
-    return " to ".join(number(check, end) for end in check.interval or ())
+    return " to ".join(_number(check, end) for end in check.interval or ())
 
 
 def measured(check: Check) -> str:
@@ -109,10 +109,20 @@ def next_steps(record: Record) -> list[str]:
     return list(dict.fromkeys(fixes))
 
 
+def notes(record: Record) -> list[tuple[str, str]]:
+    """What follows the summary, each with its heading. A finding's fix is left out, as it stands by the finding."""
+    rows = [("Waived", f"{check.name.label}: {check.waiver}") for check in waived(record)]
+    if record.provenance.overrides:
+        rows.append(("Overridden", ", ".join(record.provenance.overrides)))
+    fixes = {finding.fix for finding in record.findings}
+    return rows + [("Next", step) for step in next_steps(record) if step not in fixes]
+
+
 def best_contrast(record: Record) -> Contrast | None:
     """Where the cases differ most surely from the controls, if the case test was judged."""
-    judged = any(check.name is CheckName.CASE_TEST and check.status is not Status.SKIPPED for check in record.checks)
-    best = [label.best for label in record.case.labels if label.best and judged]
+    if not any(check.name is CheckName.CASE_TEST and check.status is not Status.SKIPPED for check in record.checks):
+        return None
+    best = [label.best for label in record.case.labels if label.best]
     return max(best, key=lambda contrast: (contrast.retained, contrast.interval[0], contrast.excess), default=None)
 
 

@@ -11,7 +11,7 @@ from fake_runner import Runner
 
 from mapqc_gate import validate
 from mapqc_gate.demo import write_repository
-from mapqc_gate.github import client, publishing
+from mapqc_gate.github import publishing
 from mapqc_gate.report.drawing import Drawing
 
 
@@ -86,8 +86,7 @@ def no_reports(monkeypatch):
 def waits(monkeypatch):
     """The seconds that the client asked to sleep."""
     asked = []
-    for module in (client, publishing):
-        monkeypatch.setattr(module, "sleep", asked.append)
+    monkeypatch.setattr(publishing, "sleep", asked.append)
     return asked
 
 

@@ -1,13 +1,13 @@
 import pytest
 from fake_github import REPOSITORY, TOKEN
 
-from mapqc_gate.github import client
-from mapqc_gate.github.client import ApiError, Client, Forbidden, RateLimited, Unavailable
+from mapqc_gate.github import publishing
+from mapqc_gate.github.publishing import ApiError, Client, Forbidden, RateLimited, Unavailable
 
 
 @pytest.fixture
 def api(github, waits, monkeypatch):
-    monkeypatch.setattr(client, "time", lambda: 1000)
+    monkeypatch.setattr(publishing, "time", lambda: 1000)
     github.pulls[7] = {"number": 7}
     return Client(github.url, REPOSITORY, TOKEN)
 

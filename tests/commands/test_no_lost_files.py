@@ -18,7 +18,8 @@ import mapqc_gate
 from mapqc_gate import Result, plot
 from mapqc_gate.cli import main
 from mapqc_gate.io import download
-from mapqc_gate.report import markdown, tables
+from mapqc_gate.report import markdown
+from mapqc_gate.report.storage import write_table
 
 POLICY = ["--policy", "mapqc-policy.yaml"]
 LAB_A, BAD = "submissions/lab-a.mapqc.yaml", "bad/one.mapqc.yaml"
@@ -179,14 +180,14 @@ def test_pack_meets_a_write_error():
 
 def test_racing_saves_leave_one_whole_result(monkeypatch):
     results = [Result.load(f"results/lab-{letter}") for letter in "abc"]
-    write, writers = tables.write, []
+    writers = []
 
     def write_slowly(frame, name, path):
         writers.append(next(result.name for result in results if getattr(result.tables, name) is frame))
         time.sleep(0.05)
-        write(frame, name, path)
+        write_table(frame, name, path)
 
-    monkeypatch.setattr(tables, "write", write_slowly)
+    monkeypatch.setattr("mapqc_gate.report.storage.write_table", write_slowly)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda result: result.save("out"), results))
     assert writers == sorted(writers, key=writers.index)  # each had the folder to itself

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
-from mapqc_gate.explanation.differential import CellLabels, run_gene_tests, welch
-from mapqc_gate.explanation.genes import compare_genes, families, symbol_findings
+from mapqc_gate.explanation.genes import CellLabels, compare_genes, families, run_gene_tests, symbol_findings, welch
 from mapqc_gate.expression import MomentSums, principal_components
 from mapqc_gate.io.expression import read_expression, read_tiles
 from mapqc_gate.models.result import Group

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 from mapqc_gate.explanation import metrics
-from mapqc_gate.explanation.spaces import Spaces
+from mapqc_gate.explanation.metrics import Spaces
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_cluster_preservation_follows_its_definition(data):
 
 
 def test_cells_outside_the_clustered_sample_join_their_cluster(data, monkeypatch):
-    monkeypatch.setattr("mapqc_gate.explanation.spaces.CLUSTERED_CELLS", 250)
+    monkeypatch.setattr("mapqc_gate.explanation.metrics.CLUSTERED_CELLS", 250)
     reference, query, before, donor, types = data
     pairs = Counter(zip(Spaces(reference, query, donor).clusters(before), types, strict=True))
     assert len({cluster for (cluster, _), _ in pairs.most_common(4)}) == 4

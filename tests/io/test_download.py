@@ -14,8 +14,7 @@ import pytest
 import trustme
 from input_cases import APART, JOINT, assert_clean, codes, document, mapping, sides, source, written
 
-from mapqc_gate.cli import main
-from mapqc_gate.cli.console import progress_bar
+from mapqc_gate.cli import main, progress_bar
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io import download
 from mapqc_gate.io.download import DownloadError, fetch, require_allowed

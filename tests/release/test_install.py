@@ -63,7 +63,7 @@ def test_the_demo_runs_and_the_plugin_loads(kind, sources, environment, tmp_path
     assert json.loads((demo / "results/lab-b/result.json").read_text())["verdict"] == "under-integrated"
     assert "under-integrated" in (demo / "results/lab-b/report.html").read_text()
 
-    where = "from mapqc_gate.resources import resource; print(resource('schemas'))"
+    where = "from mapqc_gate import resource; print(resource('schemas'))"
     installed = Path(run(python, "-c", where, cwd=tmp_path).strip())
     assert installed.is_relative_to(environment)
     assert {path.name for path in installed.iterdir()} == set(schemas())

@@ -4,8 +4,8 @@ import jsonschema
 import pytest
 import yaml
 
+from mapqc_gate import resource
 from mapqc_gate.models.schemas import schemas
-from mapqc_gate.resources import resource
 
 WRITTEN_BY_THE_DEMO = {
     "submission": "submissions/lab-a.mapqc.yaml",

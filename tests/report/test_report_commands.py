@@ -7,7 +7,7 @@ import pytest
 
 from mapqc_gate.cli import main
 from mapqc_gate.models.policy import Limits, Policy
-from mapqc_gate.report import comparison
+from mapqc_gate.report import ranking
 from mapqc_gate.result import ReportError, Result, save_index
 
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1"/></svg>'
@@ -21,8 +21,8 @@ def branded(folder, files, **consortium):
     return Result.of(result, result.tables, Policy(version=1, consortium=consortium), folder)
 
 
-def ranking(tmp_path, **results):
-    places = comparison.rank([comparison.Entry(name, result, tmp_path) for name, result in results.items()])
+def ranked(tmp_path, **results):
+    places = ranking.rank([ranking.Candidate(name, result, tmp_path) for name, result in results.items()])
     return [(place.rank, place.name) for place in places], places
 
 
@@ -100,7 +100,7 @@ def test_a_folder_without_a_result_is_wrong_usage(command, tmp_path, capsys):
 
 
 def test_ranks_go_by_verdict_and_are_shared_within_the_noise(tmp_path):
-    ranks, places = ranking(
+    ranks, places = ranked(
         tmp_path,
         invalid=made_up.result("invalid"),
         erased=made_up.result("over-integrated", share=0.01),
@@ -111,16 +111,16 @@ def test_ranks_go_by_verdict_and_are_shared_within_the_noise(tmp_path):
     )
     # Each interval reaches 0.01 to a side, so noise explains a difference of up to 0.0141.
     assert ranks == [(1, "best"), (1, "near"), (3, "beyond"), (4, "waived"), (5, "erased"), (None, "invalid")]
-    assert comparison.conclusion(places).startswith("4 of 6 pass (1 with waivers). best and near share first place")
-    assert comparison.caveat(places) is None
+    assert ranking.conclusion(places).startswith("4 of 6 pass (1 with waivers). best and near share first place")
+    assert ranking.caveat(places) is None
 
 
 def test_failures_have_no_winner_and_unlike_limits_are_named(tmp_path):
     one = made_up.result("over-integrated")
     looser = one.provenance.model_copy(update={"limits": Limits(control_share=0.5)})
-    _, places = ranking(tmp_path, one=one, other=one.model_copy(update={"provenance": looser}))
-    assert comparison.conclusion(places) == "None of these mappings passes."
-    assert "different limits" in comparison.caveat(places)
+    _, places = ranked(tmp_path, one=one, other=one.model_copy(update={"provenance": looser}))
+    assert ranking.conclusion(places) == "None of these mappings passes."
+    assert "different limits" in ranking.caveat(places)
 
 
 @pytest.mark.parametrize("out", ["pages", "pages/compare.html"])

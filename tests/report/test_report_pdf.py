@@ -8,7 +8,7 @@ import pytest
 from mapqc_gate import plot
 from mapqc_gate.cli import main
 from mapqc_gate.models.checks import Check, CheckName
-from mapqc_gate.report import pdf
+from mapqc_gate.report.drawing import render_pdf
 from mapqc_gate.result import ReportError, Result
 
 
@@ -17,7 +17,7 @@ def read(need):
     """Gives the text of each page of a PDF."""
     need(shutil.which("pdftotext"), "Poppler is not installed")
     try:
-        pdf.render("")
+        render_pdf("")
     except ReportError as error:
         need(False, str(error))
 
@@ -70,7 +70,7 @@ def test_printing_reads_no_file(read, tmp_path):
     (tmp_path / "notes.txt").write_text("private")
     page = f'<link rel="stylesheet" href="{(tmp_path / "style.css").as_uri()}"><p>kept</p>'
     page += f'<link rel="attachment" href="{(tmp_path / "notes.txt").as_uri()}">'
-    (path := tmp_path / "page.pdf").write_bytes(pdf.render(page))
+    (path := tmp_path / "page.pdf").write_bytes(render_pdf(page))
     assert read(path) == ["kept"]
     assert subprocess.check_output(["pdfdetach", "-list", path], text=True).startswith("0 embedded")
 

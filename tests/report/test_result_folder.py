@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 
 import mapqc_gate
 from mapqc_gate import simulate
-from mapqc_gate.report import tables
-from mapqc_gate.report.folder import clear
+from mapqc_gate.report.storage import COLUMNS, clear, read_table, write_table
 from mapqc_gate.result import FolderError, Result, save_index
 
 FILES = {"result.json", "report.html", "summary.md", "mapqc_gate_mqc.json"}
@@ -42,7 +41,7 @@ def test_a_real_result_comes_back_from_its_folder(checked, tmp_path):
     loaded = Result.load(tmp_path)
     assert names(tmp_path) == FILES
     assert loaded.record == checked.record
-    for name in tables.COLUMNS:
+    for name in COLUMNS:
         ours, theirs = (getattr(result.tables, name) for result in (loaded, checked))
         assert list(ours) == list(theirs)
         assert ours.index.tolist() == theirs.index.tolist()
@@ -76,8 +75,8 @@ def test_a_result_survives_pickling():
 def test_labels_come_back_exactly_and_none_is_a_formula(tmp_path_factory, labels):
     path = tmp_path_factory.mktemp("table") / "cells.csv.gz"
     cells = made_up.result(cells=60).cells[: len(labels)].set_axis(pd.Index(labels, name="cell"))
-    tables.write(cells.assign(sample=pd.Categorical(labels)), "cells", path)
-    loaded = tables.read("cells", path)
+    write_table(cells.assign(sample=pd.Categorical(labels)), "cells", path)
+    loaded = read_table("cells", path)
     assert loaded.index.tolist() == loaded["sample"].tolist() == labels
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
@@ -114,7 +113,7 @@ def test_a_save_that_dies_leaves_no_verdict(saved, monkeypatch):
         path.write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(tables, "write", full_disk)
+    monkeypatch.setattr("mapqc_gate.report.storage.write_table", full_disk)
     with pytest.raises(OSError, match="No space"):
         made_up.result("under-integrated").save(saved)
     assert "result.json" not in names(saved)

@@ -1,5 +1,6 @@
 """The files of a result folder. `result.json` is removed first and written last, so a folder with one is whole."""
 
+import gzip
 import json
 import os
 import re
@@ -9,14 +10,39 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 from pydantic import ValidationError
 
 from mapqc_gate.io import writing
 from mapqc_gate.models import Model
 from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import FolderError, tables
+from mapqc_gate.report import FolderError
 from mapqc_gate.report.text import plain
 from mapqc_gate.tables import Tables
+
+_TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
+COLUMNS = {
+    "cells": {
+        **dict.fromkeys(["cell", "reason", "state", "sample", "dataset", "condition", "cell_type"], _TEXT),
+        **{"mapqc_score": _REAL, "distant_share": _REAL, "n_neighborhoods": _WHOLE, "control": pa.bool_()},
+    },
+    "neighborhoods": {
+        **dict.fromkeys(["center", "cell_type", "status"], _TEXT),
+        **dict.fromkeys(["k", "reference_samples", "query_samples"], _WHOLE),
+    },
+    "z_scores": {"neighborhood": _WHOLE, "sample": _TEXT, "z": _REAL},
+    "map": {"x": _REAL, "y": _REAL, "role": _TEXT, "state": _TEXT},
+}
+"""What each stored table must hold. The type of any other column is inferred."""
+_GZIP_HEADER = bytes.fromhex("1f8b 08 00 00000000 04 ff")  # no name, no time, the fastest level, no system
+_CELL = "cell"
+_CELL_NAMES = (_CELL, "center")
+# A label that a spreadsheet would run gets an apostrophe. So does one that looks guarded, to be read back as it was.
+_FORMULA = r"['\s]*[-=+@]"
+_NEGATIVE = r"-\d+(\.\d+)?$"
 
 RECORD = "result.json"
 HTML = "report.html"
@@ -25,7 +51,7 @@ MARKDOWN = "summary.md"
 MULTIQC = "mapqc_gate_mqc.json"
 BRANDING = "branding.json"
 INDEX = "index.html"
-TABLES = {name: f"{name}.csv.gz" for name in tables.COLUMNS}
+TABLES = {name: f"{name}.csv.gz" for name in COLUMNS}
 REPORTS = (HTML, MARKDOWN, MULTIQC)
 INDEX_FILES = (INDEX, MARKDOWN)
 _UNFINISHED = (
@@ -41,6 +67,9 @@ _UNSEALED_SUMMARY = re.compile(
 )
 
 M = TypeVar("M", bound=Model)
+
+
+# Telling our files from a user's
 
 
 def _is_record(path: Path) -> bool:
@@ -60,6 +89,16 @@ def _is_summary(path: Path) -> bool:
     return writing.is_sealed(path) if writing.SEAL_START in text else bool(_UNSEALED_SUMMARY.fullmatch(text))
 
 
+def _is_table(name: str, path: Path) -> bool:
+    """Whether `write_table` wrote this file. A program that saves the table again gives it another gzip header."""
+    with path.open("rb") as file:
+        if file.read(len(_GZIP_HEADER)) != _GZIP_HEADER:
+            return False
+    with gzip.open(path) as stream:
+        columns = stream.readline(10_000).decode().rstrip().split(",")
+    return all(f'"{column}"' in columns for column in COLUMNS[name])
+
+
 def _json_object(path: Path) -> dict[str, object]:
     content = json.loads(path.read_bytes())
     return content if isinstance(content, dict) else {}
@@ -73,9 +112,12 @@ PROOFS: dict[str, writing.Proof] = {
     MARKDOWN: _is_summary,
     BRANDING: _is_branding,
     MULTIQC: _is_multiqc,
-    **{file: partial(tables.is_table, name) for name, file in TABLES.items()},
+    **{file: partial(_is_table, name) for name, file in TABLES.items()},
 }
 """Every file that we write to a folder, in the order they are removed, and how to tell it from a user's."""
+
+
+# Writing and reading a result or an index
 
 
 def result_files(*, pdf: bool) -> list[str]:
@@ -107,7 +149,7 @@ def clear(folder: Path, needed: Collection[str] = (), *, overwrite: bool = False
 
 
 def write(
-    folder: Path, record: Record, data: Tables, branding: Branding, reports: Mapping[str, bytes], *, overwrite: bool
+    folder: Path, record: Record, tables: Tables, branding: Branding, reports: Mapping[str, bytes], *, overwrite: bool
 ) -> None:
     stored = record.model_dump_json(indent=2).encode() + b"\n"
     with writing.locked(folder):
@@ -115,7 +157,7 @@ def write(
         write_files(folder, reports)
         for name, file in TABLES.items():
             with writing.write_atomically(folder / file) as path:
-                tables.write(getattr(data, name), name, path)
+                write_table(getattr(tables, name), name, path)
         if branding != Branding():
             write_files(folder, {BRANDING: branding.model_dump_json(indent=2).encode() + b"\n"})
         write_files(folder, {RECORD: stored})
@@ -161,8 +203,8 @@ def result_folders(path: Path) -> list[Path]:
             f"The last run into {folder} has not finished, so the results there may be from earlier runs. "
             "Run it again, or name the subfolders that you mean."
         )
-    if listed := indexed(folder):
-        found = [each for each in listed if (each / RECORD).exists()]
+    if in_index := indexed(folder):
+        found = [each for each in in_index if (each / RECORD).exists()]
     elif (folder / RECORD).exists():
         found = [folder]
     else:
@@ -178,8 +220,8 @@ def results_below(folder: Path) -> list[Path]:
 
 def left_out(folder: Path) -> list[Path]:
     """The results below a folder that are not of the run that wrote its index."""
-    listed = set(indexed(folder))
-    return [found for found in results_below(folder) if found not in listed] if listed else []
+    in_index = set(indexed(folder))
+    return [found for found in results_below(folder) if found not in in_index] if in_index else []
 
 
 def _linked(page: str) -> set[str]:
@@ -202,12 +244,12 @@ def read_record(folder: Path) -> Record:
 
 def read_tables(folder: Path, record: Record) -> Tables:
     try:
-        data = Tables(**{name: tables.read(name, folder / file) for name, file in TABLES.items()})
-        if record.samples and len(data.cells) != sum(sample.cells for sample in record.samples):
+        tables = Tables(**{name: read_table(name, folder / file) for name, file in TABLES.items()})
+        if record.samples and len(tables.cells) != sum(sample.cells for sample in record.samples):
             raise FolderError(f"{folder / TABLES['cells']} does not hold the cells that {RECORD} counts.")
     except FolderError as error:
         raise FolderError(f"{error} Copy the whole folder again, or run `mapqc-gate check --force` again.") from error
-    return data
+    return tables
 
 
 def read_branding(folder: Path) -> Branding:
@@ -224,3 +266,64 @@ def _parse(model: type[M], path: Path) -> M:
             f"{path} is damaged, or comes from a newer mapqc-gate ({cause}). "
             "Upgrade, or run `mapqc-gate check` again with --force."
         ) from error
+
+
+# The tables, as gzipped CSV that a spreadsheet reads as text and we read back exactly
+
+
+def write_table(frame: pd.DataFrame, name: str, path: Path) -> None:
+    columns: dict[str, object] = {}
+    if name == "cells":
+        columns[_CELL] = frame.index
+    if frame.columns.empty:  # the result of invalid input still gets its headers
+        columns |= dict.fromkeys(COLUMNS[name], ())
+    else:
+        columns |= {str(key): frame[key] for key in frame}
+    table = pa.table({key: _guarded(pa.array(column, from_pandas=True)) for key, column in columns.items()})
+    with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+        csv.write_csv(table, stream, csv.WriteOptions(batch_size=50_000))
+
+
+def read_table(name: str, path: Path) -> pd.DataFrame:
+    """Text is always quoted, so only an empty field without quotes is missing: `NA` and `01` stay labels."""
+    types = COLUMNS[name]
+    convert = csv.ConvertOptions(
+        column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+    )
+    try:
+        table = csv.read_csv(path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=convert)
+    except (OSError, pa.ArrowException) as error:
+        raise FolderError(f"{path} is {'damaged' if path.exists() else 'missing'}.") from error
+    if lacking := [column for column in types if column not in table.column_names]:
+        raise FolderError(f"{path} lacks the columns {', '.join(lacking)}.")
+    if not table.num_rows:
+        return pd.DataFrame()
+    frame: pd.DataFrame = pa.table({key: _unguarded(table[key]) for key in table.column_names}).to_pandas()
+    labels = [key for key, kind in types.items() if kind == _TEXT and key not in _CELL_NAMES]
+    frame = frame.astype(dict.fromkeys(labels, "category"))
+    return frame.set_index(_CELL) if name == "cells" else frame
+
+
+def _guarded(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(column.indices, _guarded(column.dictionary))
+    if column.type not in (_TEXT, pa.large_string()):
+        return column
+    risky = _is_formula(column)
+    if not pc.any(risky).as_py():
+        return column
+    return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+
+
+def _unguarded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type != _TEXT:
+        return column
+    return pc.if_else(_is_formula(column, after="'"), pc.utf8_slice_codeunits(column, 1), column)
+
+
+def _is_formula(column: pa.Array, after: str = "") -> pa.Array:
+    """Whether a spreadsheet would run what follows `after` in each text. A negative number is harmless."""
+    formula = pc.match_substring_regex(column, f"^{after}{_FORMULA}")
+    if not pc.any(formula).as_py():
+        return formula
+    return pc.and_not(formula, pc.match_substring_regex(column, f"^{after}{_NEGATIVE}"))

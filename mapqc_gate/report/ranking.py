@@ -10,7 +10,7 @@ from urllib.parse import quote
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import listed
 from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import figures, folder, text
+from mapqc_gate.report import figures, storage, text
 
 # The verdict comes first, since a mapping that erases all differences has the lowest control share of all.
 _TIERS = {Verdict.PASS: 0, Verdict.INCONCLUSIVE: 1, Verdict.UNDER_INTEGRATED: 2, Verdict.OVER_INTEGRATED: 2}
@@ -25,7 +25,7 @@ _SETTINGS: dict[str, Callable[[Record], object]] = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class Candidate:
     name: str
     record: Record
     folder: Path
@@ -43,17 +43,17 @@ class Place:
     """The result whose rank it shares, since the two differ by no more than noise."""
 
 
-def rank(entries: Sequence[Entry]) -> list[Place]:
+def rank(candidates: Sequence[Candidate]) -> list[Place]:
     places: list[Place] = []
     leader = None
-    for position, entry in enumerate(sorted(entries, key=lambda entry: _order(entry.record)), start=1):
-        link = quote((entry.folder / folder.HTML).as_posix())
-        if entry.record.verdict is Verdict.INVALID:
-            places.append(Place(entry.name, entry.record, link, None, None))
-        elif leader and _within_noise(leader.record, entry.record):
-            places.append(Place(entry.name, entry.record, link, leader.rank, leader.name))
+    for position, candidate in enumerate(sorted(candidates, key=lambda candidate: _order(candidate.record)), start=1):
+        link = quote((candidate.folder / storage.HTML).as_posix())
+        if candidate.record.verdict is Verdict.INVALID:
+            places.append(Place(candidate.name, candidate.record, link, None, None))
+        elif leader and _within_noise(leader.record, candidate.record):
+            places.append(Place(candidate.name, candidate.record, link, leader.rank, leader.name))
         else:
-            leader = Place(entry.name, entry.record, link, position, None)
+            leader = Place(candidate.name, candidate.record, link, position, None)
             places.append(leader)
     return places
 
@@ -84,9 +84,9 @@ def unjudged_note(names: Sequence[str]) -> str:
     return f"This list is incomplete: there is no result for {listed(names)}."
 
 
-def context(entries: Sequence[Entry], branding: Branding, unjudged: Sequence[str] = ()) -> dict[str, Any]:
+def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Sequence[str] = ()) -> dict[str, Any]:
     """What `compare.html` sees."""
-    places = rank(entries)
+    places = rank(candidates)
     rows = [
         figures.HeatRow(
             place.name,
@@ -113,6 +113,7 @@ def context(entries: Sequence[Entry], branding: Branding, unjudged: Sequence[str
 
 
 def _tier(record: Record) -> tuple[int, bool]:
+    """Invalid results come last. Within a tier, a result with waivers comes after those without."""
     return _TIERS.get(record.verdict, len(_TIERS)), bool(text.waived(record))
 
 
@@ -122,7 +123,7 @@ def _order(record: Record) -> tuple[tuple[int, bool], float]:
 
 
 def _within_noise(better: Record, worse: Record) -> bool:
-    """The two draws are taken as independent, so the arms of the intervals that face each other add in quadrature."""
+    """The two estimates are taken as independent, so their errors towards each other add as a root sum of squares."""
     a, b = better.control, worse.control
     if better.verdict is not worse.verdict or _tier(better) != _tier(worse):
         return False

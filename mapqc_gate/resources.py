@@ -1,9 +1,0 @@
-"""Folders that ship with the package."""
-
-from pathlib import Path
-
-
-def resource(name: str) -> Path:
-    """A top-level folder such as `templates`: inside the package in a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
-    return package / name if (package / name).is_dir() else package.parent / name
