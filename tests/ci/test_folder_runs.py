@@ -157,7 +157,7 @@ def test_a_killed_run_does_not_pass_off_earlier_results(tmp_path, monkeypatch, c
     assert "removed" not in Path("compare.html").read_text()
 
 
-def test_a_batch_loads_its_reference_once_and_frees_it(consortium):
+def test_a_batch_loads_its_reference_once_and_frees_it(consortium, monkeypatch):
     for name in ("a", "b"):
         consortium.submit(name, "pass")
     seen = []
@@ -165,7 +165,8 @@ def test_a_batch_loads_its_reference_once_and_frees_it(consortium):
     def note_reference(prepared, *, threads, progress):
         seen.append(weakref.ref(prepared.mapping.reference.embedding))
 
-    batch = Batch(policy=consortium.folder / "mapqc-policy.yaml", judge_with=note_reference)
+    monkeypatch.setattr("mapqc_gate.api.judge", note_reference)
+    batch = Batch(policy=consortium.folder / "mapqc-policy.yaml")
     for job in find_jobs([str(consortium.folder / "submissions")]):
         batch.judge(job)
     assert seen[0]() is seen[1]() is not None
