@@ -9,6 +9,7 @@ from mapqc_gate.inputs.lookalikes import is_control_like, resemblance
 from mapqc_gate.inputs.reading import RawCells, column_name
 from mapqc_gate.inputs.samples import Annotation
 from mapqc_gate.inputs.sheets import Line
+from mapqc_gate.io.cells import MAX_QUERY_SAMPLES, require_within
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, all_quoted, counted, listed, quoted, suggestion
 from mapqc_gate.models.result import DesignRow, Reading
@@ -27,6 +28,8 @@ def reading_of(label: str, control: Collection[str], case: Collection[str] | Non
 
 def read_back(query: RawCells | None, reference: RawCells | None) -> tuple[DesignRow, ...]:
     """A row for each condition of each side, controls first."""
+    if any(raw and _count_conditions(raw) > MAX_QUERY_SAMPLES for raw in (query, reference)):
+        return ()  # the column describes single cells
     rows = []
     if query is not None:
         for label, annotations in _by_condition(query.annotations).items():
@@ -37,6 +40,10 @@ def read_back(query: RawCells | None, reference: RawCells | None) -> tuple[Desig
         rows += [_row(reference, "control", label, annotations) for label, annotations in kept.items()]
         rows += [_row(reference, "left out", label, annotations) for label, annotations in left_out.items()]
     return tuple(sorted(rows, key=lambda row: (row.side, row.read_as != "control", row.read_as, row.label or "")))
+
+
+def _count_conditions(raw: RawCells) -> int:
+    return len({each.condition for each in (*raw.annotations, *raw.left_out)})
 
 
 def _by_condition(annotations: Iterable[Annotation]) -> dict[str | None, list[Annotation]]:
@@ -61,15 +68,18 @@ def _row(raw: RawCells, reading: Reading, label: str | None, annotations: Sequen
 
 
 def check_conditions(query: RawCells, findings: Findings) -> None:
+    """Raises `InvalidInput` if there are more of them than there can be samples."""
+    fix = "Name a column that describes samples, not single cells."
+    require_within(_count_conditions(query), MAX_QUERY_SAMPLES, "The number of the query's conditions", fix)
     control, case = query.declared.control, query.case
     cells = {
         label: sum(each.cells for each in annotations)
         for label, annotations in _by_condition(query.annotations).items()
         if label is not None
     }
-    column = quoted(column_name(query.declared, "condition"))
+    present, column = meanings(cells), quoted(column_name(query.declared, "condition"))
     found = f" The labels in {column} are: {with_counts(cells.items())}." if cells else ""
-    if not control or (cells and not meanings(control) & meanings(cells)):
+    if not control or (cells and not meanings(control) & present):
         problem = (
             f"No query cell has the control label {all_quoted(control)}." if control else "No control label is given."
         )
@@ -84,7 +94,7 @@ def check_conditions(query: RawCells, findings: Findings) -> None:
     if both := [label for label in case or () if meaning(label) in meanings(control)]:
         message = f"{all_quoted(both)} is given both as a control label and as a case label."
         findings.append(codes.CONDITION_UNCLEAR(message, "Give each label as one of the two.", key="case"))
-    if cells and (absent := [label for label in case or () if meaning(label) not in meanings(cells)]):
+    if cells and (absent := [label for label in case or () if meaning(label) not in present]):
         fix = (
             f"{suggestion(absent[0], cells)}Check that the file is whole and that {column} is the right column. "
             f"If these cases were removed on purpose, remove their label from {_CASE}."

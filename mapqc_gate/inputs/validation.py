@@ -157,7 +157,8 @@ def check_query(query: RawCells, requirements: Requirements, findings: Findings)
     for field in dict.fromkeys([*requirements.fields("query"), "dataset"]):
         _check_complete(query, field, findings)
     if requirements.verdict:
-        design.check_conditions(query, findings)
+        with findings.gathering("columns.condition"):
+            design.check_conditions(query, findings)
         _check_sample_ids(query, findings)
         _check_samples(query, findings)
     if query.coordinates is not None and query.embedding is not None:
@@ -192,6 +193,8 @@ def _check_values(raw: RawCells, findings: Findings) -> None:
 def _check_complete(query: RawCells, field: str, findings: Findings) -> None:
     lacking = [each for each in query.annotations if each.label(field) is None]
     if not lacking or field not in query.fields:
+        return
+    if query.sheet_use is not None and "sample" not in query.fields:  # reported, and the reason that no row applies
         return
     cells = counted(sum(each.cells for each in lacking), "query cell")
     message = f"The {field} column {quoted(column_name(query.declared, field))} is empty or a placeholder for {cells}."

@@ -7,6 +7,7 @@ from input_cases import JOINT, as_table, codes, document, is_query, mapping, of_
 
 import mapqc_gate
 from mapqc_gate.cli import main
+from mapqc_gate.inputs import design
 from mapqc_gate.io.documents import read_manifest
 
 
@@ -25,9 +26,9 @@ def test_the_design_is_counted_from_the_data():
     adata.obs.loc[of_samples(adata, 14), "donor"] = "donor 13"
     groups = adata.obs.groupby(["role", "condition"])
     counted = {key: (rows["donor"].nunique(), rows["sample"].nunique(), len(rows)) for key, rows in groups}
-    design = validate(adata).design
-    assert {(row.side, row.label): (row.donors, row.samples, row.cells) for row in design} == counted
-    assert [row.read_as for row in design] == ["control", "case", "case", "control", "left out"]
+    rows = validate(adata).design
+    assert {(row.side, row.label): (row.donors, row.samples, row.cells) for row in rows} == counted
+    assert [row.read_as for row in rows] == ["control", "case", "case", "control", "left out"]
     assert {row.donors for row in validate(adata, donor=None).design} == {None}
 
 
@@ -177,6 +178,15 @@ def test_cases_in_another_column_are_not_overlooked(as_csv, tmp_path):
         as_table(data).to_csv(data := tmp_path / "a.csv")
     assert "'condition' has both" in text(validate(data, condition="tissue_state"), "cases-missing")
     assert validate(data, condition="tissue_state", case=[])
+
+
+def test_a_column_of_barcodes_is_refused_and_not_read_back(monkeypatch):
+    monkeypatch.setattr(design, "MAX_QUERY_SAMPLES", 100)
+    adata = mapping()
+    adata.obs.loc[is_query(adata), "condition"] = adata.obs_names[is_query(adata)]
+    found = validate(adata)
+    assert "conditions is 800" in text(found, "too-large")
+    assert found.design == ()
 
 
 def test_a_query_of_only_controls_is_valid():

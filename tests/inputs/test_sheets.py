@@ -64,6 +64,13 @@ def test_a_misspelt_row_cannot_hide_a_contradiction(sheet):
     assert codes(prepare(mapping(), sample_sheet=path, **JOINT)) == ["sheet-unmatched"]
 
 
+def test_a_wrong_sample_column_is_the_only_error(sheet):
+    path = sheet(mapping(), ["condition"])
+    assert codes(prepare(without(mapping(), "condition"), sample_sheet=path, **JOINT | {"sample": "id"})) == [
+        "column-missing"
+    ]
+
+
 def test_a_cohorts_further_rows_get_a_warning(sheet):
     query, reference = sides()
     path = sheet(query, ["condition"], lambda rows: rows + "sample 17,disease\n")
