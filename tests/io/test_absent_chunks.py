@@ -95,7 +95,7 @@ def test_a_lost_chunk_of_text_is_refused(tmp_path):
 
 def with_before(form=np.asarray):
     adata = mapping()
-    adata.obsm["before"] = form(np.where(is_query(adata)[:, None], adata.obsm["X_emb"], 0))
+    adata.obsm["before"] = form(np.where(is_query(adata)[:, None], adata.obsm["X_emb"][:, ::-1], 0))
     return adata
 
 
@@ -122,8 +122,15 @@ def test_an_embedding_that_is_zero_on_the_reference_is_read(form, chunks, store)
     np.testing.assert_array_equal(prepared.mapping.before, expected.mapping.before)
 
 
-@pytest.mark.parametrize("key", ["X_emb", "before"])
-@pytest.mark.parametrize(("chunk", "code"), [((400, 6), "coordinates-damaged"), ((400, 3), "file-damaged")])
+@pytest.mark.parametrize(
+    ("key", "chunk", "code"),
+    [
+        ("X_emb", (400, 6), "coordinates-damaged"),
+        ("X_emb", (400, 3), "file-damaged"),
+        ("before", (400, 6), "before-unsuitable"),
+        ("before", (400, 3), "file-damaged"),
+    ],
+)
 def test_a_lost_chunk_of_the_querys_coordinates_is_refused(key, chunk, code, store):
     folder = store(with_before(), {f"obsm/{key}": chunk})
     chunk_files(folder / "obsm" / key)[-1].unlink()
