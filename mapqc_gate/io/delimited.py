@@ -45,13 +45,6 @@ def open_text(path: Path) -> TextIO:
     )
 
 
-def text_blocks(path: Path) -> Iterator[str]:
-    """A file's text, some whole lines at a time."""
-    with open_text(path) as file:
-        while block := file.read(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES):
-            yield block
-
-
 class TextTable:
     """A text file with a header, which may lie below titles."""
 
@@ -75,10 +68,13 @@ class TextTable:
         lines = islice(self._lines, start, None)
         reader = csv.reader(lines, delimiter=self.delimiter, escapechar=self._escape, skipinitialspace=True)
         for row in reader:
+            for place, field in enumerate(row[: len(self.header)]):
+                if _has_line_break(field):
+                    self._require_no_rows_within(field, place)
             if any(fields := [field.strip() for field in row]):
                 yield start + reader.line_num, fields
 
-    def batches(self, places: Sequence[int]) -> Iterator[pa.RecordBatch]:
+    def batches(self, places: Sequence[int]) -> Iterator[list[pa.Array]]:
         """Those columns of the whole file as text, some rows at a time."""
         if self._header_line == len(self._lines):
             return
@@ -90,7 +86,13 @@ class TextTable:
             uneven.append(row)
             return "error"
 
-        names, wanted = [str(place) for place in range(len(self.header))], [str(place) for place in places]
+        # A stray quote hides rows whichever column it is in, so all that may hold text are read.
+        _, first_row = next(_readable(self.records()), (0, []))
+        numbers = {place for place, field in enumerate(first_row) if _NUMBER.fullmatch(field)}
+        names = [str(place) for place in range(len(self.header))]
+        texts = [name for place, name in enumerate(names) if place not in numbers]
+        wanted = [names[place] for place in places]
+        types = dict.fromkeys(texts, pa.binary()) | dict.fromkeys(wanted, pa.string())
         options = (
             pyarrow.csv.ReadOptions(
                 skip_rows=self._header_line, column_names=names, block_size=MAX_LINE_BYTES, use_threads=False
@@ -101,20 +103,32 @@ class TextTable:
                 newlines_in_values=True,
                 invalid_row_handler=on_uneven_row,
             ),
-            pyarrow.csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())),
+            pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types),
         )
         # Arrow reads ahead in a thread of its own, which must not hold a Python file.
         try:
             with pa.input_stream(self._path, compression="gzip" if is_gzip(self._path) else None) as stream:
                 reader = _quietly(lambda: pyarrow.csv.open_csv(stream, *options))
                 while (batch := _quietly(lambda: next(reader, None))) is not None:
-                    yield batch
+                    for name in texts:
+                        for value in _with_line_breaks(batch[name]):
+                            self._require_no_rows_within(value, int(name))
+                    yield [batch[name] for name in wanted]
         except pa.ArrowInvalid as error:
             if uneven:
                 raise self._uneven_row(uneven[0]) from error
             if "UTF8" in str(error):
                 raise not_utf8(self._name) from error
             raise
+
+    def _require_no_rows_within(self, value: str, place: int) -> None:
+        """A stray quote makes one value of all that follows, up to the next quote. Its lines then look like rows."""
+        first, *others = _lines(value)
+        rows, delimiters_a_row = sum(1 for line in others if line.strip()), len(self.header) - 1
+        ends_its_row = first.count(self.delimiter) == delimiters_a_row - place
+        if rows and ends_its_row and value.count(self.delimiter) >= rows * delimiters_a_row:
+            problem = f"a quote before {quoted(value)} is not closed on its line, so it takes in the rows below"
+            raise malformed(self._name, problem, "Remove the quote, or the line breaks within that value.")
 
     def _uneven_row(self, row: pyarrow.csv.InvalidRow) -> InvalidInput:
         problem = f"the row {quoted(row.text)} has {row.actual_columns} fields, not {row.expected_columns}"
@@ -180,12 +194,27 @@ def _dialects(lines: list[str], escaped: list[str]) -> Iterator[tuple[str, str |
 
 def _lines_with_escaped_quotes(path: Path) -> list[str]:
     """A few for CleverCSV's sample. R writes `\\"` for a quote within a value, and the first rows need not show one."""
-    lines = (line for block in text_blocks(path) if "\\" in block for line in _lines(block))
-    return list(islice((line for line in lines if '\\"' in line), 5))
+    with open_text(path) as file:
+        while block := file.buffer.read(MAX_LINE_BYTES) + file.buffer.readline(MAX_LINE_BYTES):
+            if b"\\" in block and b'\\"' in block:  # one byte is much quicker to search for than two
+                return [line for line in _lines(block.decode(errors="replace")) if '\\"' in line][:5]
+    return []
 
 
 def _lines(text: str) -> list[str]:
     return io.StringIO(text, newline="").readlines()  # `splitlines` also splits at characters that a label may hold
+
+
+def _with_line_breaks(column: pa.Array) -> list[str]:
+    _, _, joined = column.buffers()  # one search of all values together is much quicker than a search of each
+    if not _has_line_break(joined.to_pybytes().decode(errors="replace")):
+        return []
+    values = (value.decode(errors="replace") for value in column.cast(pa.binary()).to_pylist())
+    return [value for value in values if _has_line_break(value)]
+
+
+def _has_line_break(text: str) -> bool:
+    return "\n" in text or "\r" in text
 
 
 def _readable(records: Iterator[Record]) -> Iterator[Record]:

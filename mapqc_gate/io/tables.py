@@ -6,7 +6,6 @@ import zipfile
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ from mapqc_gate.io.cells import (
     require_within,
 )
 from mapqc_gate.io.delimited import (
+    MAX_LINE_BYTES,
     NAME_COLUMNS,
     HeaderScore,
     Record,
@@ -38,7 +38,6 @@ from mapqc_gate.io.delimited import (
     malformed,
     not_utf8,
     open_text,
-    text_blocks,
 )
 from mapqc_gate.io.files import Format, identify, reading, wrong_format
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
@@ -109,7 +108,9 @@ class TableCells:
         return cells
 
     def _read_text(self, path: Path) -> int:
-        table = TextTable(path, self._name, next(text_blocks(path), ""), _numbered_columns)
+        with open_text(path) as file:
+            head = file.read(MAX_LINE_BYTES) + file.readline(MAX_LINE_BYTES)
+        table = TextTable(path, self._name, head, _numbered_columns)
         if not table.header:
             fix = "Give a table with a row a cell, and name the embedding's columns like PC_1, PC_2 and so on."
             raise malformed(self._name, "no row is a header with numbered columns", fix)
@@ -118,11 +119,11 @@ class TableCells:
         pieces: dict[int, list[pa.Array]] = {place: [] for place in places}
         cells, numbers = 0, _NumberParser(self._name)
         for batch in table.batches(places):
-            columns = _without_empty_rows([_unquoted(column) for column in batch.columns])
+            columns = _without_empty_rows(batch)
             require_room(cells + len(columns[0]), len(places))
             for place, column in zip(places, columns, strict=True):
                 if place not in coordinates:
-                    pieces[place].append(column)
+                    pieces[place].append(_unquoted(column))
                 elif place not in self._not_numbers:
                     try:
                         pieces[place].append(numbers.parse(column, self._header[place], rows_above=cells))
@@ -209,8 +210,12 @@ def _unquoted(column: pa.Array) -> pa.Array:
 
 
 def _without_empty_rows(columns: list[pa.Array]) -> list[pa.Array]:
-    filled = reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
-    return [column.filter(filled) for column in columns] if filled.false_count else columns
+    filled = pa.scalar(False)
+    for column in columns:
+        filled = pc.or_(filled, pc.not_equal(_unquoted(column), ""))
+        if not filled.false_count:
+            return columns
+    return [column.filter(filled) for column in columns]
 
 
 class _NumberParser:
@@ -222,6 +227,7 @@ class _NumberParser:
     def parse(self, column: pa.Array, name: str, rows_above: int) -> pa.Array:
         numbers = _as_floats(column)
         if numbers is None:
+            column = _unquoted(column)
             text = pc.replace_substring(pc.replace_substring(column, ",", "."), "\N{MINUS SIGN}", "-")
             text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(_NO_NUMBER)), "nan", text)
             if (numbers := _as_floats(text)) is None:

@@ -150,6 +150,25 @@ def test_an_extra_field_that_could_be_at_either_end_is_refused(tmp_path):
     assert "either a row name" in text(prepare(saved(tmp_path, content), **JOINT), "table-malformed")
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("rows", "after"), [([-3], {}), ([-5, -2], {}), ([-3, -2], {}), ([-5, -2], {"genes": 200})])
+@pytest.mark.parametrize("note", ['"fresh', '"'])
+def test_a_stray_quote_cannot_hide_rows(note, rows, after, ending, tmp_path):
+    def with_quotes(table):
+        notes = np.full(len(table), "none")
+        notes[rows] = "@"
+        return saved(tmp_path, table.assign(notes=notes, **after).to_csv(lineterminator=ending).replace("@", note))
+
+    assert "not closed" in text(prepare(with_quotes(as_table(mapping())), **JOINT), "table-malformed")
+    sheet = with_quotes(sheet_of(mapping()))
+    assert "not closed" in text(prepare(mapping(), sample_sheet=sheet, **JOINT), "table-malformed")
+
+
+def test_a_windows_encoding_matters_only_in_the_columns_used(tmp_path):
+    content = as_table(mapping()).assign(notes="Müller").to_csv() + " \n"
+    assert_clean(prepare(saved(tmp_path, content.encode("cp1252")), **JOINT))
+
+
 def test_a_tables_labels_mean_what_was_typed(tmp_path):
     table = as_table(mapping()).replace({"sample 9": "01", "sample 10": "1", "sample 11": "1e3"})
     assert {"01", "1", "1e3"} < set(prepare(saved(tmp_path, table.to_csv()), **JOINT).mapping.query.samples["name"])
