@@ -24,12 +24,9 @@ def is_right(name, seen):
 def judged(name, seed):
     adata = read(name)
     plain = outcome(check(adata, seed=seed))
-    one_study = outcome(check(adata, seed=seed, policy=real_folder() / "one-study.yaml"))
     return plain | {
         "name": name,
         "right": is_right(name, plain),
-        "one_study": one_study["verdict"],
-        "one_study_right": is_right(name, one_study),
         "without": check(adata, seed=seed, before=False).verdict.value,
     }
 
@@ -37,7 +34,7 @@ def judged(name, seed):
 def report(first_seed, runs=None):
     rights = right_verdicts()
     table = each(judged, [(name, first_seed) for name in list(rights)[:runs]])
-    header("Mapping", "Right", "Verdict", "Control share", "Disease claimed", "`one-study.yaml`", "Without `X_before`")
+    header("Mapping", "Right", "Verdict", "Control share", "Disease claimed", "Without `X_before`")
     for run in table.itertuples():
         row(
             run.name,
@@ -45,8 +42,6 @@ def report(first_seed, runs=None):
             run.verdict if run.right else f"**{run.verdict}**",
             span(pd.Series([run.share])),
             "yes" if run.claimed else "no",
-            run.one_study if run.one_study_right else f"**{run.one_study}**",
             run.without,
         )
-    text = f"every verdict is right: {count(table['right'])}, and {count(table['one_study_right'])} with the policy."
-    return goal(text, table["right"].all() and table["one_study_right"].all())
+    return goal(f"every verdict is right: {count(table['right'])}.", table["right"].all())

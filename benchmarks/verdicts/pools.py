@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.verdicts.runs import own_pca, real_folder
 
 DEVELOPMENT = ("bcr", "kotliarov", "krieg", "ra", "wnvbm")  # the rule was developed on these
-HELD_OUT = ("adt", "melanoma", "stephenson", "wnvcns")
+HELD_OUT = ("adt", "melanoma", "stephenson", "wnvcns")  # their deals informed only `CaseEvidence.regions`
 ATLAS = "adt"  # ten integrated studies
 TREATED = ("bcr", "wnvbm", "wnvcns")  # their conditions differ far more than their donors, so they are never mixed
 TWO_RUNS = ("krieg", "wnvbm")
