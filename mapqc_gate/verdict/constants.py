@@ -49,8 +49,8 @@ UNINTEGRATED_GAP = 0.25
 
 # Case test
 
-REGION_SHARES = (1 / 4, 1 / 12, 1 / 36, 1 / 108)
-"""Regions hold these shares of the query, so that both a broad response and a state in a rare type fill one."""
+REGION_SHARES = (1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64, 1 / 128)
+"""Regions hold these shares of the query. Each is half of the last, so one holds most of a type and little else."""
 QUORUM = 0.75
 """A region grows until this share of each condition's donors has `min_cells` in it."""
 CASE_CONFIDENCE = 0.99

@@ -221,18 +221,19 @@ def unmixed_samples(evidence: ControlEvidence, limits: Limits) -> list[str]:
 
 
 def coverage(evidence: ControlEvidence, limits: Limits) -> Check:
-    """Enough control cells must be judged, in all and of each donor that is not among the small ones."""
+    """Enough control cells must be judged, in all and of most of the larger donors."""
     controls, judged = evidence.is_control, evidence.states.judged & evidence.is_control
     cells, judged_cells = (np.bincount(evidence.donor, chosen) for chosen in (controls, judged))
     large = cells >= np.median(cells[cells > 0])
-    share = float(min(judged_cells.sum() / cells.sum(), (judged_cells[large] / cells[large]).min()))
+    typical = np.quantile(judged_cells[large] / cells[large], 0.5, method="lower")
+    share = float(min(judged_cells.sum() / cells.sum(), typical))
     message, fix = f"{judged.sum():,} of {controls.sum():,} control cells were judged.", None
     status = Status.PASSED
     if share < limits.coverage or judged.sum() < constants.FEWEST_CONTROL_CELLS:
         status = Status.INCONCLUSIVE
         message = f"Too few control cells were judged: {judged.sum():,} of {controls.sum():,}."
         if share < limits.coverage <= judged.sum() / controls.sum():
-            message = f"Only {share:.0%} of one large control donor's cells were judged."
+            message = f"Only {share:.0%} of a typical large control donor's cells were judged."
         fix = (
             f"Submit more control cells. A verdict needs {constants.FEWEST_CONTROL_CELLS}, and a sample is judged only "
             f"in neighborhoods with {evidence.min_cells} of its cells. If the policy sets scoring.k_min, leave it out."

@@ -90,8 +90,8 @@ def _precedence(check: Check, has_earlier: bool) -> int:
         return 5 if name.consequence is Verdict.OVER_INTEGRATED else 3
     if name.on_input or name is CheckName.SPREAD:
         return 0  # a collapsed query fails the control test too, but more correction would make it worse
-    if name is CheckName.PLACEMENT or (name is CheckName.CASE_TEST and not has_earlier):
-        return 4  # these mean little until the controls are known to mix
+    if name is CheckName.CASE_TEST and not has_earlier:
+        return 4  # it means little until the controls are known to mix
     return 1 if _tests_mixing(name) else 2
 
 

@@ -50,7 +50,7 @@ def judge(
         case_test,
         structure(mapping, kept, policy, threads),
         placement.spread_check(spread, control_test),
-        placement.placement(query, misplaced),
+        placement.placement(query, misplaced, control_test),
         *second_opinions,
     ]
     decision = _decide(prepared, checks)

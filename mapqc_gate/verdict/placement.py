@@ -111,7 +111,7 @@ def _cells_by_type(cells: Floats, labels: np.ndarray) -> dict[str, Floats]:
     return {name: own for name, own in by_type.items() if len(own) >= constants.NEIGHBORS}
 
 
-def placement(query: Cells, misplaced: dict[str, str] | None) -> Check:
+def placement(query: Cells, misplaced: dict[str, str] | None, control_test: Check) -> Check:
     name = CheckName.PLACEMENT
     if misplaced is None or query.cell_type is None:
         return Check(name=name, status=Status.SKIPPED, message="Not tested: the two sides share no cell type names.")
@@ -127,6 +127,11 @@ def placement(query: Cells, misplaced: dict[str, str] | None) -> Check:
             "Check these labels against marker genes. If they are right, map again with weaker correction, and "
             "without labels that could pull a type onto another."
         )
+        # A batch effect can push one type onto another, but it cannot make two change places.
+        pairs = {(own.casefold(), other.casefold()) for own, other in misplaced.items()}
+        swapped = any((other, own) in pairs for own, other in pairs)
+        if control_test.status is not Status.PASSED and not swapped:
+            status, fix = Status.INCONCLUSIVE, "Settle the control test first: a batch effect may have moved them."
     figures = {"value": share, "limit": constants.MAIN_TYPES, "higher_is_better": False}
     return Check.model_validate({"name": name, "status": status, "message": message, "fix": fix, **figures})
 

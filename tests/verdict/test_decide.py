@@ -31,7 +31,7 @@ def decision(policy=None, name="lab-a", has_earlier=False, **statuses):
         ({"structure": "failed", "control_test": "inconclusive"}, "over-integrated"),
         ({"case_test": "failed", "control_test": "inconclusive"}, "inconclusive"),
         ({"case_test": "failed", "control_test": "inconclusive", "has_earlier": True}, "over-integrated"),
-        ({"placement": "failed", "control_test": "inconclusive"}, "inconclusive"),
+        ({"placement": "failed", "control_test": "inconclusive"}, "over-integrated"),
         ({"spread": "failed", "control_test": "failed"}, "over-integrated"),
         ({"baseline": "inconclusive", "control_test": "failed"}, "under-integrated"),
         ({"case_test": "failed", "coverage": "inconclusive"}, "inconclusive"),

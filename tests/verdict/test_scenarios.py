@@ -282,6 +282,27 @@ def test_swapped_names_fail_but_each_side_may_number_its_own_clusters(good_mappi
     assert check(adata).verdict == "pass"
 
 
+@pytest.mark.parametrize(("swapped", "status"), [(False, "inconclusive"), (True, "failed")])
+def test_a_batch_effect_explains_a_moved_type_but_not_a_swap(good_mapping, swapped, status):
+    """The query's type 0 lies on the reference's type 1, and its type 1 stays or lies on type 0."""
+    adata = good_mapping.copy()
+    first, second = (rows(adata, "cell_type", name) for name in ("type 0", "type 1"))
+    cells = adata.obsm["X_emb"]
+    shift = cells[second].mean(axis=0) - cells[first].mean(axis=0)
+    cells[first] += shift
+    if swapped:
+        cells[second] -= shift
+    cells[rows(adata, "role", "query")] += 1
+    found = statuses(check(adata))
+    assert (found["control-test"] != "passed", found["placement"]) == (True, status)
+
+
+def test_a_small_type_that_the_controls_lack_is_no_disease():
+    adata = Scenario(reference_cells=8000, query_cells=6000, case_effect=0, separation=1.2).build()
+    lacking = rows(adata, "cell_type", "type 7") & rows(adata, "condition", "healthy")
+    assert check(adata[~lacking].copy()).case.labels[0].status != "retained"
+
+
 def test_a_type_that_only_the_cases_have_is_a_case_signal(good_mapping):
     adata = good_mapping.copy()
     relabel(adata, "cell_type", adata.obs["diseased"], "aberrant")
