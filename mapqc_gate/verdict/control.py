@@ -151,8 +151,8 @@ def control_test(evidence: ControlEvidence, limits: Limits, advice: str, *, one_
     if donors is None:
         return check
     status, fix = donors.status(limit, evidence.usual or 0), None
-    whose = "the control donor's" if len(donors.shares) == 1 else f"the median of {len(donors.shares)} control donors'"
-    message = f"{donors.median:.1%} of {whose} cells are distant from the reference"
+    donor = "the one control donor" if len(donors.shares) == 1 else f"the median of {len(donors.shares)} control donors"
+    message = f"In {donor}, {donors.median:.1%} of cells are distant from the reference"
     if status is Status.PASSED:
         message += f", within the limit of {limit * 100:g}%."
     elif status is Status.FAILED:
