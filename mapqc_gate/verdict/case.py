@@ -111,9 +111,13 @@ class CaseEvidence:
         return self.kept_in(self.to_keep)
 
     def kept_in(self, earlier_regions: Sequence[Region]) -> float | None:
-        """The separation of the same cells after the mapping, as a share of that before."""
-        before = sum(each.difference.cautious_separation for each in earlier_regions)
-        after = sum(self.comparison.separation_after(self.mapped, each) for each in earlier_regions)
+        """The separation after the mapping, as a share of that before. Both are measured in the same way."""
+        if self.earlier is None:
+            return None
+        before, after = (
+            sum(self.comparison.separation_in(cells, region) for region in earlier_regions)
+            for cells in (self.earlier, self.mapped)
+        )
         return min(after / before, 1) if before else None
 
     @property

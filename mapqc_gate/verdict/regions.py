@@ -152,8 +152,8 @@ class Comparison:
             found += [*balls, own] if own.difference.apart else balls
         return found
 
-    def separation_after(self, cells: Floats, earlier: Region) -> float:
-        """A region's separation in another embedding: that of the same cells or, if less, that around their core.
+    def separation_in(self, cells: Floats, earlier: Region) -> float:
+        """An earlier region's separation in any embedding: that of the same cells or, if less, that around their core.
 
         Where the cases lay apart, only the latter counts: the controls that were nearest to them then may be of
         another type than those that they belong with.
@@ -163,7 +163,7 @@ class Comparison:
             separations.append(self._region(cells, earlier.members).difference.cautious_separation)
         if earlier.core is not None:
             shares = np.geomspace(constants.REGION_SHARES[0], constants.REGION_SHARES[-1], 13)  # one will fit the type
-            balls, own = self._around(cells, np.median(cells[earlier.core], axis=0), shares)
+            balls, own = self._around(cells, cells[earlier.core].mean(axis=0), shares)
             separations.append(max(region.difference.cautious_separation for region in (*balls, own)))
         return min(separations)
 

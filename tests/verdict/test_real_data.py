@@ -66,3 +66,12 @@ def test_damage_to_the_lung_mapping_is_found(harm):
 def test_a_wrong_mapping_gets_a_right_verdict(harm):
     seen = wrong.judged(0, "kotliarov", harm, before=True)
     assert seen["right"], seen
+
+
+@pytest.mark.usefixtures("real_dir")
+@pytest.mark.parametrize("seed", [36, 96])
+def test_a_mapping_that_only_rotates_the_query_loses_nothing(seed):
+    """Two donors a condition, whose chance differences are easily lost by measuring them in another way."""
+    result = check(deals.random_deal(seed)[1], seed=seed)
+    assert result.verdict == "pass"
+    assert result.case.labels[0].kept == pytest.approx(1, abs=0.01)
