@@ -52,7 +52,7 @@ def draw(panels):
     figure.savefig(PICTURE, dpi=110)
 
 
-def report(first_seed, runs=15):
+def report(first_seed, runs=10):
     """A run is one mapping at each point of the picture."""
     points = sorted({*product(SIZES, [USUAL_DONORS]), *product([USUAL_SIZE], DONORS)})
     jobs = product([BATCH, *DISEASES], points, range(first_seed, first_seed + runs))

@@ -40,7 +40,9 @@ FEWEST_CONTROL_CELLS = 100
 """A share of fewer cells has a standard error near a quarter of the default limit."""
 LEAST_JUDGED = 0.25
 """Of a donor's cells. Where few can be scored, those that are judged are mostly the stranded ones."""
-FINEST_ERROR = 0.015
+CLEAR_OF_THE_LIMIT = 3
+"""Standard errors of the draw. With fewer, a lucky first round can pass a mapping that is just over the limit."""
+FINEST_ERROR = 0.01
 """No more neighborhoods are drawn once their noise moves the control share by less than this."""
 UNINTEGRATED_RATIO = 3
 """Datasets of integrated atlases lie 1 to 3 times as far apart as a dataset's donors, and of raw ones 4 to 17 times."""

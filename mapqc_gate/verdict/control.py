@@ -135,7 +135,7 @@ class ControlEvidence:
         residuals = np.bincount(self.states.neighborhood[judged], distant - distant.mean())
         error = float(np.sqrt(np.square(residuals).sum()) / len(distant))
         median, (low, high) = self.donors.median, self.donors.interval
-        near_a_line = min(abs(median - limit), abs(low - limit)) < 2 * error
+        near_a_line = min(abs(median - limit), abs(low - limit)) < constants.CLEAR_OF_THE_LIMIT * error
         return near_a_line and error > max(constants.FINEST_ERROR, (high - low) / 20)
 
 

@@ -75,3 +75,9 @@ def test_a_mapping_that_only_rotates_the_query_loses_nothing(seed):
     result = check(deals.random_deal(seed)[1], seed=seed)
     assert result.verdict == "pass"
     assert result.case.labels[0].kept == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.usefixtures("real_dir")
+def test_a_lucky_first_round_does_not_pass_controls_just_over_the_limit():
+    """Their share is about 18%, and 11% on this seed's first 300 neighborhoods."""
+    assert not outcome(check(mappings.read("adt-kotliarov-symphony"), seed=6_000_000))["controls_pass"]
