@@ -55,6 +55,7 @@ class CheckName(StrEnum):
     CONTROL_TEST = "control-test", "Control test", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
     CONTROL_SAMPLES = "control-samples", "Control samples", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
     CASES_MAPPED = "cases-mapped", "Cases mapped", CheckKind.MAPPING, Verdict.UNDER_INTEGRATED
+    COVARIATES = "covariates", "Covariates", CheckKind.MAPPING, Verdict.INCONCLUSIVE
     CASE_TEST = "case-test", "Case test", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
     STRUCTURE = "structure", "Structure kept", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
     SPREAD = "spread", "Spread kept", CheckKind.MAPPING, Verdict.OVER_INTEGRATED
@@ -97,10 +98,15 @@ class CheckName(StrEnum):
     def on_input(self) -> bool:
         return self.kind is CheckKind.INPUT
 
+    @property
+    def optional(self) -> bool:
+        """Whether it is a check only where the policy or the submission asks for it."""
+        return self.kind is CheckKind.SECOND_OPINION or self is CheckName.COVARIATES
+
     @classmethod
-    def in_result(cls, limited_opinions: Collection[str] = ()) -> list[Self]:
-        """The checks that a result holds, under a policy that limits these second opinions."""
-        return [name for name in cls if name.kind is not CheckKind.SECOND_OPINION or name in limited_opinions]
+    def in_result(cls, asked: Collection[str] = ()) -> list[Self]:
+        """The checks that every result holds, and those of the optional ones that were `asked` for."""
+        return [name for name in cls if not name.optional or name in asked]
 
 
 class Status(StrEnum):

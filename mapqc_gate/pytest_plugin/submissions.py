@@ -32,7 +32,8 @@ class ManifestFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         submissions = Submissions.of(self.config)
         limited = submissions.policy(self.path).second_opinions
-        for name in CheckName.in_result(limited):
+        self.foreseen = CheckName.in_result(limited)
+        for name in self.foreseen:
             item = CheckItem.from_parent(self, name=str(name))
             item.add_marker("mapqc")
             item.add_marker("mapqc_input" if name.on_input else "mapqc_mapping")
@@ -43,6 +44,9 @@ class CheckItem(pytest.Item):
     def runtest(self) -> None:
         submissions = Submissions.of(self.config)
         result = submissions.result(self.path)
+        assert isinstance(self.parent, ManifestFile)
+        if unforeseen := [check for check in blocking(result) if check.name not in self.parent.foreseen]:
+            pytest.fail(reasons(result, unforeseen), pytrace=False)  # they have no tests of their own to fail
         check = next(check for check in result.checks if check.name == self.name)
         self.user_properties += _properties(result, check)
         if check.status is Status.PASSED:
