@@ -27,12 +27,13 @@ from mapqc_gate.io.writing import GENERATOR, seal
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Branding, Contrast, Record
-from mapqc_gate.report import ReportError, figures, layout, markdown, multiqc, ranking, storage, text
+from mapqc_gate.report import ReportError, figures, layout, markdown, methods, multiqc, ranking, storage, text
 from mapqc_gate.tables import CUTOFF, Tables
 
 _FILTERS = {
     "percent": text.percent,
-    "count": lambda count: text.MISSING if count is None else f"{count:,.0f}",
+    "count": text.count,
+    "span": text.span,
     "fixed": lambda figure, digits=2: text.MISSING if figure is None else f"{figure:z.{digits}f}",
     "counted": counted,
     "design_table": text.design_table,
@@ -121,6 +122,7 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
         "samples": figures.ordered_samples(record.samples),
         "case_excess": text.best_contrast(record),
         "donors": any(sample.donor for sample in record.samples),
+        "methods": methods.paragraph(record, tables),
         "contrasts": _contrasts(record),
         "neighborhoods": {
             "drawn": len(tables.neighborhoods),

@@ -1,11 +1,11 @@
 """Labels and figures as plain text, the same in every output."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.findings import Finding, Severity, counted
-from mapqc_gate.models.result import Contrast, DesignRow, Record
+from mapqc_gate.models.result import Contrast, DesignRow, Interval, Record
 
 MISSING = "\N{EN DASH}"
 MARKS = {
@@ -56,6 +56,16 @@ def percent(share: float | None, digits: int = 1) -> str:
     return MISSING if share is None else f"{share:z.{digits}%}"
 
 
+def count(number: float | None) -> str:
+    return MISSING if number is None else f"{number:,.0f}"
+
+
+def span(interval: Interval | None, shown: Callable[[float], str] = percent) -> str:
+    """Such as `5.2% to 7.0%`. Empty if its ends read the same, which would claim a certainty that no estimate has."""
+    ends = [shown(end) for end in interval or ()]
+    return " to ".join(ends) if len(set(ends)) == 2 else ""
+
+
 def _number(check: Check, figure: float, digits: int = 1) -> str:
     return percent(figure, digits) if check.percent else f"{figure:z.{digits + 1}f}"
 
@@ -72,12 +82,12 @@ def value(check: Check) -> str:
 
 
 def interval(check: Check) -> str:
-    return " to ".join(_number(check, end) for end in check.interval or ())
+    return span(check.interval, lambda end: _number(check, end))
 
 
 def measured(check: Check) -> str:
     """The value with its interval, such as `6.1% (5.2% to 7.0%)`."""
-    return f"{value(check)} ({interval(check)})" if check.interval and check.value is not None else value(check)
+    return f"{value(check)} ({interval(check)})" if interval(check) and check.value is not None else value(check)
 
 
 def limit(check: Check) -> str:

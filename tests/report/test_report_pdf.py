@@ -44,7 +44,7 @@ def test_page_one_stands_alone_and_the_methods_follow(read, tmp_path):
     expected += ["ab" * 32, "Signature", "--seed", *(check.name.label.split()[0] for check in result.checks)]
     assert [words for words in expected if words not in first] == []
     assert (
-        "31.2% of cells were distant or had no reference near them (90% interval over donors 30.2% to 32.2%;"
+        "31.2% of judged cells were distant or had no reference near them (90% interval over donors 30.2% to 32.2%;"
         in " ".join(rest)
     )
     assert "doi:10.1101/2025.05.23.655749" in " ".join(rest)
