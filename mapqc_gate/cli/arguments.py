@@ -23,15 +23,19 @@ class StoreOnce(Action):
 def _check(parser: ArgumentParser) -> None:
     _add_inputs(parser)
     _add_output_flags(parser, "mapqc-results")
+    _add_name_flag(parser)
+    _add_printing_flags(parser)
     _add_scoring_flags(parser)
-    _add_data_flags(parser)
+    _add_data_flags(parser, several_embeddings=True)
     _add_expression_flags(parser)
 
 
 def _validate(parser: ArgumentParser) -> None:
     parser.set_defaults(seed=None, threads=None)  # it scores nothing
     _add_inputs(parser)
-    _add_data_flags(parser)
+    _add_name_flag(parser)
+    _add_printing_flags(parser)
+    _add_data_flags(parser, several_embeddings=True)
     _add_expression_flags(parser)
 
 
@@ -64,8 +68,10 @@ def _calibrate(parser: ArgumentParser) -> None:
         "--out", type=_out, default=POLICY_NAME, metavar="FILE", help="the policy to write (%(default)s)"
     )
     parser.add_argument("--force", action="store_true", help="update that file if it exists")
+    parser.add_argument("--report", type=_out, metavar="FOLDER", help="also write an audit of the atlas there")
+    _add_printing_flags(parser)
     _add_scoring_flags(parser)
-    _add_data_flags(parser, without=["embedding_before", "reference_embedding", "case"])
+    _add_data_flags(parser, without=["embedding_before", "reference_embedding", "case"], several_embeddings=True)
 
 
 def _compare(parser: ArgumentParser) -> None:
@@ -138,7 +144,10 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 def data_flags(args: Namespace) -> Flags:
     """The data flags that were given, as keywords for the Python API."""
-    return cast("Flags", {key: value for key, value in vars(args).items() if key in FLAGS and value is not None})
+    flags = {key: value for key, value in vars(args).items() if key in FLAGS and value is not None}
+    if len(embeddings := getattr(args, "embeddings", [])) == 1:
+        flags["embedding"] = embeddings[0]
+    return cast("Flags", flags)
 
 
 def _add_inputs(parser: ArgumentParser) -> None:
@@ -147,11 +156,14 @@ def _add_inputs(parser: ArgumentParser) -> None:
     parser.add_argument("--policy", metavar="FILE", help="a mapqc-policy.yaml (default: the built-in limits)")
 
 
-def _add_data_flags(parser: ArgumentParser, *, without: Collection[str] = ()) -> None:
-    """`without` names the keywords that a command has no use for."""
+def _add_data_flags(parser: ArgumentParser, *, without: Collection[str] = (), several_embeddings: bool = False) -> None:
+    """`without` names the keywords that a command has no use for. Several embeddings are gathered in `embeddings`."""
     group = parser.add_argument_group("how to read the data")
     for flag in FLAGS.values():
-        if flag.keyword not in without:
+        if flag.keyword == "embedding" and several_embeddings:
+            text = f"{flag.help}; repeat the flag to compare several"
+            group.add_argument(flag.option, action="append", dest="embeddings", default=[], metavar="KEY", help=text)
+        elif flag.keyword not in without:
             action = "append" if flag.repeated else StoreOnce
             group.add_argument(flag.option, action=action, metavar=flag.kind.value, help=flag.help)
 
@@ -178,6 +190,15 @@ def _add_output_flags(parser: ArgumentParser, default: str) -> None:
     parser.add_argument("--out", type=_out, default=default, metavar="FOLDER", help=f"for results (default: {default})")
     parser.add_argument("--pdf", action="store_true", help="also write report.pdf")
     _add_force_flag(parser)
+
+
+def _add_name_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--name", metavar="NAME", help="what the result calls the mapping (default: the file's name)")
+
+
+def _add_printing_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
 
 
 def _add_force_flag(parser: ArgumentParser) -> None:
