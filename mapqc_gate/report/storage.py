@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, get_args
 from urllib.parse import quote, unquote
 
 import pandas as pd
@@ -18,16 +18,17 @@ from pydantic import ValidationError
 
 from mapqc_gate.io import writing
 from mapqc_gate.models import Model
+from mapqc_gate.models.policy import Opinion
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import FolderError
 from mapqc_gate.report.text import plain
 from mapqc_gate.tables import Tables
 
-_TEXT, _REAL, _WHOLE = pa.string(), pa.float64(), pa.int64()
+_TEXT, _REAL, _WHOLE, _YES_NO = pa.string(), pa.float64(), pa.int64(), pa.bool_()
 COLUMNS = {
     "cells": {
         **dict.fromkeys(["cell", "reason", "state", "sample", "dataset", "condition", "cell_type"], _TEXT),
-        **{"mapqc_score": _REAL, "distant_share": _REAL, "n_neighborhoods": _WHOLE, "control": pa.bool_()},
+        **{"mapqc_score": _REAL, "distant_share": _REAL, "n_neighborhoods": _WHOLE, "control": _YES_NO},
     },
     "neighborhoods": {
         **dict.fromkeys(["center", "cell_type", "status"], _TEXT),
@@ -36,10 +37,20 @@ COLUMNS = {
     "z_scores": {"neighborhood": _WHOLE, "sample": _TEXT, "z": _REAL},
     "map": {"x": _REAL, "y": _REAL, "role": _TEXT, "state": _TEXT},
 }
-"""What each stored table must hold. The type of any other column is inferred."""
+"""What each table of a result must hold, in every version."""
+_OPTIONAL = {
+    "cells": {
+        **{"usable": _YES_NO, "case_specific": _YES_NO, "label_uncertainty": _REAL},
+        **{opinion.replace("-", "_"): _REAL for opinion in get_args(Opinion)},
+    },
+    "map": {"mapqc_score": _REAL, "case_specific": _YES_NO},
+}
+"""The other columns that are not text. A covariate is text, so that a run called `01` keeps its name."""
+_MISSING = "NA"
+_ROWS_A_BATCH = 50_000
 _GZIP_HEADER = bytes.fromhex("1f8b 08 00 00000000 04 ff")  # no name, no time, the fastest level, no system
 _CELL = "cell"
-_CELL_NAMES = (_CELL, "center")
+_CELL_NAMES = {"cells": _CELL, "neighborhoods": "center"}
 # A label that a spreadsheet would run gets an apostrophe. So does one that looks guarded, to be read back as it was.
 _FORMULA = r"['\s]*[-=+@]"
 _NEGATIVE = r"-\d+(\.\d+)?$"
@@ -268,7 +279,7 @@ def _parse(model: type[M], path: Path) -> M:
         ) from error
 
 
-# The tables, as gzipped CSV that a spreadsheet reads as text and we read back exactly
+# The tables, as gzipped CSV that a spreadsheet reads as text, R reads with its types, and we read back exactly
 
 
 def write_table(frame: pd.DataFrame, name: str, path: Path) -> None:
@@ -279,40 +290,58 @@ def write_table(frame: pd.DataFrame, name: str, path: Path) -> None:
         columns |= dict.fromkeys(COLUMNS[name], ())
     else:
         columns |= {str(key): frame[key] for key in frame}
-    table = pa.table({key: _guarded(pa.array(column, from_pandas=True)) for key, column in columns.items()})
+    table = pa.table({key: pa.array(column, from_pandas=True) for key, column in columns.items()})
     with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
-        csv.write_csv(table, stream, csv.WriteOptions(batch_size=50_000))
+        stream.write(_lines([pa.array([key]) for key in columns]))
+        for batch in table.to_batches(_ROWS_A_BATCH):
+            stream.write(_lines(batch.columns))
+
+
+def _lines(columns: Iterable[pa.Array]) -> bytes:
+    """Arrow's own writer gives `true` and an empty field, which R reads as text."""
+    rows = pc.binary_join_element_wise(*(_fields(column).fill_null(_MISSING) for column in columns), ",")
+    return "".join(f"{row}\n" for row in rows.to_pylist()).encode()
+
+
+def _fields(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _fields(column.dictionary).take(column.indices)
+    if column.type == _YES_NO:
+        return pc.if_else(column, "TRUE", "FALSE")
+    if column.type not in (_TEXT, pa.large_string()):
+        return column.cast(_TEXT)
+    escaped = pc.replace_substring(_guarded(column.cast(_TEXT)), '"', '""')
+    return pc.binary_join_element_wise('"', escaped, '"', "")
 
 
 def read_table(name: str, path: Path) -> pd.DataFrame:
-    """Text is always quoted, so only an empty field without quotes is missing: `NA` and `01` stay labels."""
-    types = COLUMNS[name]
-    convert = csv.ConvertOptions(
-        column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
-    )
+    """Text is always quoted, so only a field without quotes can be missing: `"NA"` and `"01"` stay labels."""
+    parse = csv.ParseOptions(newlines_in_values=True)
     try:
-        table = csv.read_csv(path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=convert)
+        with csv.open_csv(path, parse_options=parse) as start:
+            types = dict.fromkeys(start.schema.names, _TEXT) | _OPTIONAL.get(name, {}) | COLUMNS[name]
+        convert = csv.ConvertOptions(
+            column_types=types,
+            null_values=[_MISSING, ""],  # version 1 left the field empty
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        )
+        table = csv.read_csv(path, parse_options=parse, convert_options=convert)
     except (OSError, pa.ArrowException) as error:
         raise FolderError(f"{path} is {'damaged' if path.exists() else 'missing'}.") from error
-    if lacking := [column for column in types if column not in table.column_names]:
+    if lacking := [column for column in COLUMNS[name] if column not in table.column_names]:
         raise FolderError(f"{path} lacks the columns {', '.join(lacking)}.")
     if not table.num_rows:
         return pd.DataFrame()
-    frame: pd.DataFrame = pa.table({key: _unguarded(table[key]) for key in table.column_names}).to_pandas()
-    labels = [key for key, kind in types.items() if kind == _TEXT and key not in _CELL_NAMES]
-    frame = frame.astype(dict.fromkeys(labels, "category"))
+    headers = _unguarded(pa.array(table.column_names)).to_pylist()
+    table = pa.table([_unguarded(column) for column in table.columns], names=headers)
+    labels = [field.name for field in table.schema if field.type == _TEXT and field.name != _CELL_NAMES.get(name)]
+    frame: pd.DataFrame = table.to_pandas().astype(dict.fromkeys(labels, "category"))
     return frame.set_index(_CELL) if name == "cells" else frame
 
 
 def _guarded(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        return pa.DictionaryArray.from_arrays(column.indices, _guarded(column.dictionary))
-    if column.type not in (_TEXT, pa.large_string()):
-        return column
-    risky = _is_formula(column)
-    if not pc.any(risky).as_py():
-        return column
-    return pc.if_else(risky, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+    return pc.if_else(_is_formula(column), pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
 def _unguarded(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -84,6 +84,21 @@ def test_labels_come_back_exactly_and_none_is_a_formula(tmp_path_factory, labels
                 assert not field.lstrip().startswith(("=", "+", "@", "-")) or float(field) <= 0
 
 
+def test_covariates_stay_text_and_flags_stay_booleans(tmp_path):
+    runs = pd.Categorical(["01", "1", None])
+    cells = made_up.result(cells=60).cells[:3].assign(kbet=1.0, usable=[True, False, True], **{'=run, "a"': runs})
+    write_table(cells, "cells", tmp_path / "cells.csv.gz")
+    loaded = read_table("cells", tmp_path / "cells.csv.gz")
+    pd.testing.assert_frame_equal(loaded.iloc[:, -3:], cells.iloc[:, -3:])
+
+
+def test_flags_and_missing_values_are_spelled_as_r_spells_them(tmp_path):
+    cells = pd.DataFrame({"control": [True, False], "mapqc_score": [0.5, None], "reason": [None, "NA"]}, ["a", "b"])
+    write_table(cells, "cells", tmp_path / "cells.csv.gz")
+    lines = gzip.decompress((tmp_path / "cells.csv.gz").read_bytes()).decode().splitlines()
+    assert lines == ['"cell","control","mapqc_score","reason"', '"a",TRUE,0.5,NA', '"b",FALSE,NA,"NA"']
+
+
 def test_a_new_result_removes_nothing_foreign(saved):
     for name in ("report.pdf", "notes.txt", "index.html"):
         (saved / name).write_text("earlier")
