@@ -29,7 +29,7 @@ def check(args: Namespace) -> int:
     with destination.claimed(jobs, batch.files_read(jobs)):
         results, exit_codes = {}, []
         for outcome in batch.run(jobs, destination, progress_bar):
-            if outcome.result:
+            if outcome.result is not None:
                 _show_result(outcome.result)
                 results[outcome.job.key] = outcome.result
                 exit_codes.append(outcome.result.verdict.exit_code)
@@ -110,7 +110,7 @@ def _failure_code(outcome: Outcome) -> int:
     """Say what went wrong, if anything did."""
     if outcome.error is None:
         return 0
-    if outcome.result:
+    if outcome.result is not None:
         say("failed", outcome.error)
     else:
         say_failed(outcome.error, outcome.job.name)
@@ -165,7 +165,7 @@ def _simulated_demo(args: Namespace) -> int:
     print("Three labs have mapped healthy and diseased samples onto one simulated atlas.\n", flush=True)
     with destination.claimed(jobs, ()):
         outcomes = list(Batch(policy=policy).run(jobs, destination, progress_bar))
-        results = {outcome.job.key: outcome.result for outcome in outcomes if outcome.result}
+        results = {outcome.job.key: outcome.result for outcome in outcomes if outcome.result is not None}
         if len(results) < len(jobs):
             return max(map(_failure_code, outcomes))
         exit_codes = [_write_index(destination, jobs, results)]
@@ -191,7 +191,7 @@ def _lung_demo(args: Namespace) -> int:
         write_lung(data, overwrite=args.force)
     with destination.claimed(jobs, ()):
         [outcome] = Batch(flags=LUNG_COLUMNS).run(jobs, destination, progress_bar)
-    if outcome.result:
+    if outcome.result is not None:
         _show_result(outcome.result)
         _show_report(destination)
     return _demo_code(outcome, Verdict.PASS)
@@ -199,7 +199,7 @@ def _lung_demo(args: Namespace) -> int:
 
 def _demo_code(outcome: Outcome, expected: Verdict) -> int:
     result = outcome.result
-    if result and result.verdict is not expected:
+    if result is not None and result.verdict is not expected:
         say("failed", f"{result.name} got the wrong verdict, {result.verdict}: {result.summary}")
         return FAILED
     return _failure_code(outcome)
