@@ -13,9 +13,12 @@ class Tables:
     cells: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row a query cell, in the input's order, indexed by `cell` (its name).
 
-    `mapqc_score` (NaN beside a `reason`), `distant_share`, `state` (distant, close, stranded or unscored),
-    `n_neighborhoods`, `sample`, `dataset`, `condition`, `control`, `cell_type`, and `label_uncertainty` where labels
+    `mapqc_score` (NaN beside a `reason`), `distant_share`, `state` (distant, close, stranded or unjudged),
+    `n_neighborhoods`, `sample`, `dataset`, `donor` (the sample, where none is named), `condition`, `control`,
+    `cell_type`, `usable`, `case_specific`, `covariate_NAME` for each covariate, and `label_uncertainty` where labels
     were transferred. Text columns are categorical.
+
+    Version 1 has `unscored` for `unjudged`, and no `donor`, `usable` or `case_specific`.
     """
     neighborhoods: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row a neighborhood: `center` (a cell name), `cell_type`, `k` (missing if it got no size), `status` (`pass`, or
@@ -23,5 +26,5 @@ class Tables:
     z_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row for each query sample in each kept neighborhood: `neighborhood` (its row above), `sample`, `z`."""
     map: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case), `state` (missing for the
-    reference)."""
+    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case), `cell_type` where known, and
+    for the query `state`, `sample`, `mapqc_score` and `case_specific`. Version 1 has `x`, `y`, `role` and `state`."""

@@ -131,6 +131,10 @@ class Group(Model):
     kept_structure: Share | None = None
     """1 if its cells still have no neighbors from clusters that were apart before the mapping, and 0 by chance."""
     contrasts: tuple[Contrast, ...] = ()
+    usable_cells: int | None = None
+    """Those that are safe to analyse: none unless the mapping passes. None in version 1, as is the next."""
+    case_specific_cells: int | None = None
+    """Of those, the case cells that show the disease."""
 
 
 class Sample(Model):
@@ -144,12 +148,18 @@ class Sample(Model):
     control: bool
     cells: int
     scored_cells: int
+    """Those with a MapQC score."""
+    judged_cells: int | None = None
+    """Those that are close, distant or stranded. None in version 1."""
     stranded_cells: int
     distant_share: Share | None = None
+    """The share of its judged cells that are distant or stranded."""
+    set_aside: bool = False
+    """True for a control that does not mix, whose cells are not usable."""
     k_min: int
     """The size at which its cells' neighborhoods start."""
     by_group: dict[str, Share] = {}
-    """Its distant share in each cell type where it has enough scored cells."""
+    """Its distant share in each cell type where it has enough judged cells."""
 
 
 class Dataset(Model):

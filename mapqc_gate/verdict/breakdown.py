@@ -136,10 +136,23 @@ def set_aside_findings(groups: Sequence[Group], control_test: Check) -> Iterator
         )
 
 
-def samples(survey: Survey, evidence: ControlEvidence, types: CellTypes) -> tuple[Sample, ...]:
+def with_cell_counts(groups: Sequence[Group], types: CellTypes, cells: pd.DataFrame) -> tuple[Group, ...]:
+    usable, specific = (np.bincount(types.codes, cells[column]).astype(int) for column in ("usable", "case_specific"))
+    return tuple(
+        group.model_copy(update={"usable_cells": int(usable[code]), "case_specific_cells": int(specific[code])})
+        for code, group in enumerate(groups)
+    )
+
+
+def samples(
+    survey: Survey, evidence: ControlEvidence, types: CellTypes, table: pd.DataFrame, limits: Limits
+) -> tuple[Sample, ...]:
     query, states, count = evidence.query, evidence.states, len(types.names)
     cells = np.bincount(query.sample)
-    scored, stranded = (np.bincount(query.sample, each) for each in (states.judged & ~states.stranded, states.stranded))
+    scored, judged, stranded = (
+        np.bincount(query.sample, each) for each in (table["mapqc_score"].notna(), states.judged, states.stranded)
+    )
+    set_aside = evidence.unmixed(limits)
     pair = query.sample.astype(np.intp) * count + types.codes
     by_type = distant_shares(states, pair, len(cells) * count, evidence.min_cells).reshape(-1, count)
     return tuple(
@@ -152,7 +165,9 @@ def samples(survey: Survey, evidence: ControlEvidence, types: CellTypes) -> tupl
             k_min=survey.k_min[sample],
             cells=cells[sample],
             scored_cells=scored[sample],
+            judged_cells=judged[sample],
             stranded_cells=stranded[sample],
+            set_aside=set_aside[sample],
             distant_share=_known(evidence.by_sample[sample]),
             by_group={types.names[code]: by_type[sample, code] for code in np.flatnonzero(~np.isnan(by_type[sample]))},
         )

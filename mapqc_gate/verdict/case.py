@@ -223,11 +223,8 @@ def case_check(evidence: Sequence[CaseEvidence], by_label: Mapping[str, Sequence
     check = Check(name=CheckName.CASE_TEST, status=found.outcome, message=message, fix=fix)
     if found.kept is not None:
         return check.model_copy(update={"value": found.kept, "limit": limits.kept_share})
-    if found.regions and (found.claimed or found.mapping.before is None):
-        # A ball's figure speaks for more cells than that of each donor's few nearest.
-        clear_balls = [region for region in _beyond(found.regions, found.limit) if region.is_ball]
-        best = max(clear_balls or found.regions, key=lambda region: region.difference.strength(found.limit)).difference
-        figures = {"value": best.separation, "interval": best.interval, "limit": found.limit}
+    if by_type and (found.claimed or found.mapping.before is None):
+        figures = {"value": by_type[0].excess, "interval": by_type[0].interval, "limit": found.limit}
         return check.model_copy(update=figures)
     return check
 

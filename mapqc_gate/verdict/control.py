@@ -103,6 +103,10 @@ class ControlEvidence:
     def by_sample(self) -> Floats:
         return distant_shares(self.states, self.query.sample, len(self.query.samples), self.min_cells)
 
+    def unmixed(self, limits: Limits) -> Bools:
+        """By sample: whether it is a control of which too many cells are distant."""
+        return np.asarray(self.query.control & (self.by_sample > limits.set_aside))
+
     @property
     def usual(self) -> float | None:
         return float(np.median(self.reference_donors)) if len(self.reference_donors) else None
@@ -216,8 +220,7 @@ def _mixes_everywhere(evidence: ControlEvidence, cells: Bools, limits: Limits) -
 
 
 def unmixed_samples(evidence: ControlEvidence, limits: Limits) -> list[str]:
-    query = evidence.query
-    return list(query.samples["name"][query.control & (evidence.by_sample > limits.set_aside)])
+    return list(evidence.query.samples["name"][evidence.unmixed(limits)])
 
 
 def coverage(evidence: ControlEvidence, limits: Limits) -> Check:
@@ -227,13 +230,12 @@ def coverage(evidence: ControlEvidence, limits: Limits) -> Check:
     large = cells >= np.median(cells[cells > 0])
     typical = np.quantile(judged_cells[large] / cells[large], 0.5, method="lower")
     share = float(min(judged_cells.sum() / cells.sum(), typical))
-    message, fix = f"{judged.sum():,} of {controls.sum():,} control cells were judged.", None
-    status = Status.PASSED
+    counts = f"{judged.sum():,} of {controls.sum():,}"
+    if share < judged.sum() / controls.sum():
+        counts += f" in all, and {share:.1%} of a typical large donor's"
+    status, message, fix = Status.PASSED, f"Enough control cells were judged: {counts}.", None
     if share < limits.coverage or judged.sum() < constants.FEWEST_CONTROL_CELLS:
-        status = Status.INCONCLUSIVE
-        message = f"Too few control cells were judged: {judged.sum():,} of {controls.sum():,}."
-        if share < limits.coverage <= judged.sum() / controls.sum():
-            message = f"Only {share:.0%} of a typical large control donor's cells were judged."
+        status, message = Status.INCONCLUSIVE, f"Too few control cells were judged: {counts}."
         fix = (
             f"Submit more control cells. A verdict needs {constants.FEWEST_CONTROL_CELLS}, and a sample is judged only "
             f"in neighborhoods with {evidence.min_cells} of its cells. If the policy sets scoring.k_min, leave it out."

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from mapqc_gate.inputs.prepare import Prepared
 from mapqc_gate.mapping import MappedQuery
-from mapqc_gate.models.checks import Check, CheckName, Status
+from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy, Scoring
 from mapqc_gate.models.result import CaseTest, ControlTest, Kept, Provenance, Record
 from mapqc_gate.tables import Tables
-from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, tables
+from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection, tables
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
 from mapqc_gate.verdict.structure import KeptStructure, structure
 from mapqc_gate.verdict.survey import Progress, Survey
@@ -54,6 +54,9 @@ def judge(
         *second_opinions,
     ]
     decision = _decide(prepared, checks)
+    usable = selection.usable(query, types, groups, controls.unmixed(limits)) & (decision.verdict is Verdict.PASS)
+    cell_table["usable"] = usable
+    cell_table["case_specific"] = selection.case_specific(query, types, groups, usable, threads)
     findings = [
         *prepared.findings,
         *control.control_findings(controls, limits, one_study=one_study),
@@ -72,8 +75,8 @@ def judge(
         control=breakdown.control(controls, types, cell_table, control_test, limits),
         case=CaseTest(limit=case.separation_limit(limits), labels=tuple(labels)),
         kept=kept and Kept(difference=case.kept_share(cases), structure=kept.share, limit=limits.kept_share),
-        groups=groups,
-        samples=breakdown.samples(survey, controls, types),
+        groups=breakdown.with_cell_counts(groups, types, cell_table),
+        samples=breakdown.samples(survey, controls, types, cell_table, limits),
         datasets=breakdown.datasets(controls),
         provenance=_resolved(prepared.provenance, policy, survey, types),
     )

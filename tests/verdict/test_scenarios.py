@@ -139,7 +139,7 @@ def test_a_collapsed_query_is_over_integrated_though_its_controls_do_not_mix(goo
 
 def test_every_share_can_be_counted_from_the_cell_table(small_scenario):
     result = check(replace(small_scenario, batch_effect=2).build())
-    cells = result.cells[result.cells["control"] & (result.cells["state"] != "unscored")]
+    cells = result.cells[result.cells["control"] & (result.cells["state"] != "unjudged")]
     distant = cells["state"] != "close"
     assert 0.05 < distant.mean() < 0.95
     by_donor = distant.groupby(cells["sample"], observed=True).mean()

@@ -1,0 +1,64 @@
+"""Which query cells are safe to analyse, and which of those show the disease."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mapqc_gate.engine.arrays import Bools, Ints, evenly, slices
+from mapqc_gate.engine.search import Index
+from mapqc_gate.mapping import Cells
+from mapqc_gate.models.checks import GroupStatus
+from mapqc_gate.models.result import Group
+from mapqc_gate.scoring import order_of
+from mapqc_gate.verdict.cell_types import CellTypes
+
+_VOTERS_A_CONDITION = 2000
+_NEIGHBORS = 30
+_ODDS = 3  # among 30 neighbors, chance alone gives such odds to about one cell in 300
+_CELLS_AT_ONCE = 100_000
+
+
+def usable(query: Cells, types: CellTypes, groups: Sequence[Group], set_aside: Bools) -> Bools:
+    """`set_aside` is by sample.
+
+    Only whole cell types and samples are left out. Dropping single distant controls, while distant cases stay, would
+    itself make the two differ.
+    """
+    sound = np.array([group.status in (GroupStatus.USABLE, GroupStatus.CASE_SPECIFIC) for group in groups])
+    return np.asarray(sound[types.codes] & ~set_aside[query.sample])
+
+
+def case_specific(query: Cells, types: CellTypes, groups: Sequence[Group], chosen: Bools, threads: int | None) -> Bools:
+    """Of the `chosen` cells, the cases that lie among other donors' cases, in a type where their disease is claimed."""
+    specific = np.zeros(len(query), bool)
+    order = order_of(query)
+    order = order[chosen[order]]
+    condition = query.samples["condition"].to_numpy(object)
+    for code, group in enumerate(groups):
+        if labels := [contrast.label for contrast in group.contrasts if contrast.retained]:
+            rows = order[types.codes[order] == code]
+            controls = rows[query.control[query.sample[rows]]]
+            for label in labels:
+                cases = rows[(condition == label)[query.sample[rows]]]
+                specific[cases] = _among_cases(query, cases, controls, threads)
+    return specific
+
+
+def _among_cases(query: Cells, cases: Ints, controls: Ints, threads: int | None) -> Bools:
+    """Whether other donors' cases are denser around each case than controls are, each for their number."""
+    if not len(cases) or not len(controls):
+        return np.ones(len(cases), bool)
+    donor = query.donor[query.sample[cases]]
+    case_voters = evenly(len(cases), _VOTERS_A_CONDITION)
+    control_voters = controls[evenly(len(controls), _VOTERS_A_CONDITION)]
+    voter_donor = np.append(donor[case_voters], np.full(len(control_voters), -1))
+    other_cases = len(case_voters) - np.bincount(donor[case_voters], minlength=donor.max() + 1)
+    index = Index(query.embedding[np.append(cases[case_voters], control_voters)], threads)
+
+    among_cases = np.empty(len(cases), bool)
+    for part in slices(len(cases), _CELLS_AT_ONCE):
+        near = voter_donor[index.nearest(query.embedding[cases[part]], min(_NEIGHBORS, len(index) // 4 + 1))[0]]
+        case_density = ((near >= 0) & (near != donor[part, None])).sum(axis=1) / other_cases[donor[part]].clip(1)
+        control_density = (near < 0).sum(axis=1) / len(control_voters)
+        among_cases[part] = case_density > _ODDS * control_density
+    return among_cases
