@@ -57,7 +57,7 @@ def run(context: Context) -> int:
 
 
 def _exit_code(standings: Sequence[Standing], fail_on: Collection[Verdict]) -> int:
-    failing = [standing for standing in standings if not standing.record or standing.record.verdict in fail_on]
+    failing = [standing for standing in standings if standing.record is None or standing.record.verdict in fail_on]
     return max((standing.exit_code for standing in failing), default=0)
 
 
@@ -88,7 +88,7 @@ def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exc
     for outcome in batch.run(jobs, destination):
         job = outcome.job
         print(f"\nSubmission {text.plain(selected[job.data])}", flush=True)
-        if outcome.result:
+        if outcome.result is not None:
             terminal.show(outcome.result)
             results[job.key] = outcome.result
             report_error = outcome.error or report_error

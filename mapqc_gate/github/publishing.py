@@ -52,29 +52,29 @@ class Standing(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        return self.record.verdict if self.record else "error"
+        return self.record.verdict if self.record is not None else "error"
 
     @property
     def exit_code(self) -> int:
-        return self.record.verdict.exit_code if self.record else FAILED
+        return self.record.verdict.exit_code if self.record is not None else FAILED
 
 
 def page(context: Context, standings: Sequence[Standing], notes: Sequence[str], limit: int) -> str:
     """The comment or the job summary, in at most `limit` bytes. `notes` are Markdown."""
     blocks = list(notes)
-    if failed := [standing.key for standing in standings if not standing.record]:
+    if failed := [standing.key for standing in standings if standing.record is None]:
         blocks.append(f"**Not judged:** {markdown.escape(', '.join(failed))}. {NO_VERDICT}")
     if not blocks and not standings:
         blocks.append(NOTHING)
     head = "".join(f"{block}\n\n" for block in blocks)
     foot = f"\nCommit {context.head_sha}. [The run{' and its reports' if standings else ''}]({context.run_url})\n"
-    records = [standing.record for standing in standings if standing.record]
+    records = [standing.record for standing in standings if standing.record is not None]
     body = markdown.render(records, limit - len((head + foot).encode())) if records else ""
     return head + body + foot
 
 
 def _description(standing: Standing) -> str:
-    return f"{text.verdict(standing.record)}: {standing.record.summary}" if standing.record else NO_VERDICT
+    return f"{text.verdict(standing.record)}: {standing.record.summary}" if standing.record is not None else NO_VERDICT
 
 
 def annotations(standings: Sequence[Standing], first: Sequence[Annotation]) -> list[Annotation]:
@@ -95,7 +95,7 @@ def _annotations(standing: Standing) -> Iterator[Annotation]:
 
     if not standing.manifest:
         return
-    if not standing.record:
+    if standing.record is None:
         yield note("error", standing.key, [NO_VERDICT])
         return
     for check in standing.record.checks:
