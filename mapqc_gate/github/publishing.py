@@ -100,7 +100,7 @@ def _annotations(standing: Standing) -> Iterator[Annotation]:
         return
     for check in standing.record.checks:
         if check.status in _LEVELS and not check.name.on_input:
-            title = f"{standing.key}: {check.name.label}, {check.status}"
+            title = f"{standing.key}: {check.label}, {check.status}"
             yield note(_LEVELS[check.status], title, [check.message, check.waiver or check.fix])
     for finding in text.by_severity(standing.record.findings):
         if finding.severity is not Severity.INFO:

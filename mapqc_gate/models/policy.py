@@ -1,12 +1,14 @@
 """A consortium's policy: the reference, the parameters, the limits and the waivers."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from mapqc_gate.models import Model, Share
-from mapqc_gate.models.checks import CheckName
-from mapqc_gate.models.manifest import Sha256, Source
+from mapqc_gate.models.checks import CheckName, RuleName
+from mapqc_gate.models.findings import suggestion
+from mapqc_gate.models.manifest import LabelList, Sha256, Source
 
 Metric = Literal["energy", "mean"]
 Opinion = Literal["batch-lisi", "donor-lisi", "kbet", "knn-correlation", "cluster-preservation"]
@@ -68,15 +70,44 @@ class Limits(Model):
     """How well the query's own cell types must hold together: 0 is chance and 1 is perfect."""
 
 
+class Require(Model):
+    """A consortium's own minimums. Each one that is set is a check."""
+
+    control_donors: int | None = Field(None, ge=1)
+    """Named donors among the controls."""
+    case_donors: int | None = Field(None, ge=1)
+    """Named donors among the cases, of all labels together."""
+    cells_per_sample: int | None = Field(None, ge=1)
+    """Cells in the smallest sample."""
+    columns: LabelList = ()
+    """Columns that a submission must name: `donor`, `cell_type`, or a covariate such as `assay`."""
+    embedding_before: bool = False
+    """Whether a submission must come with its embedding from before the mapping."""
+
+    @property
+    def checks(self) -> list[CheckName]:
+        return [CheckName(f"require-{key.replace('_', '-')}") for key, value in self if value]
+
+
 class Waiver(Model):
     """Lets one submission through one check."""
 
     submission: str = Field(min_length=1)
     """The manifest's file name, less `.mapqc.yaml`."""
-    check: CheckName
+    check: CheckName | RuleName
     reason: str = Field(pattern=r"\S")
     sha256: Sha256 | None = None
     """The query that the waiver holds for: its `content_sha256`, or its manifest's checksum. Without it, none."""
+
+    @field_validator("check", mode="before")
+    @classmethod
+    def _names_a_check(cls, name: object) -> object:
+        """Whether a rule of that name exists shows only once the rules file is read."""
+        waivable = [str(check) for check in CheckName if not check.on_input]
+        if name in list(CheckName) or (isinstance(name, str) and re.fullmatch(RuleName.PATTERN, name)):
+            return name
+        hint = suggestion(str(name), waivable)
+        raise ValueError(f"{hint}The checks are {', '.join(waivable)}, and rule-has-title for a rule test_has_title")
 
     @model_validator(mode="after")
     def _judges_the_mapping(self) -> Self:
@@ -111,4 +142,19 @@ class Policy(Model):
     """What becomes of a query in which nothing could show lost biology: no cases, earlier embedding or cell types."""
     second_opinions: dict[Opinion, Annotated[float, Field(gt=0, le=5)]] = {}
     """The lowest median allowed for a second opinion, which makes that opinion a check."""
+    require: Require = Require()
+    rules: str | None = None
+    """A Python file of the consortium's own rules, by its path from the policy's folder. The gate runs it."""
     waivers: tuple[Waiver, ...] = ()
+
+    @field_validator("rules")
+    @classmethod
+    def _names_a_python_file(cls, path: str | None) -> str | None:
+        if path is not None and (not path.endswith(".py") or "://" in path or "\0" in path):
+            raise ValueError("give the path of one Python file from the policy's folder, such as rules.py")
+        return path
+
+    @property
+    def asked_checks(self) -> list[CheckName]:
+        """The optional built-in checks that it turns on."""
+        return [*map(CheckName, self.second_opinions), *self.require.checks]

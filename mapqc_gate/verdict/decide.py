@@ -1,11 +1,11 @@
 """From checks to one verdict, with the policy's waivers applied."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mapqc_gate.models import codes
-from mapqc_gate.models.checks import Check, CheckKind, CheckName, Status, Verdict
-from mapqc_gate.models.findings import Finding, Severity, listed
+from mapqc_gate.models.checks import Check, CheckKind, CheckName, RuleName, Status, Verdict, deciding_check, verdict_of
+from mapqc_gate.models.findings import Finding, Severity, listed, quoted
 from mapqc_gate.models.policy import Policy, Waiver
 
 
@@ -23,7 +23,7 @@ def input_checks(findings: Sequence[Finding]) -> Iterator[Check]:
             continue
         own = [error for error in errors if (error.check if error.check.on_input else CheckName.DATA) is name]
         if own:
-            more = f" (the first of {len(own)} errors)" if len(own) > 1 else ""
+            more = f" (one of {len(errors)} errors)" if len(errors) > 1 else ""
             message = f"{own[0].message.removesuffix('.')}{more}."
             yield Check(name=name, status=Status.FAILED, message=message, fix=own[0].fix)
         elif errors:
@@ -37,29 +37,27 @@ def decide(
 ) -> Decision:
     """`name` and `checksums` are the submission's, which waivers are matched against."""
     reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in checksums}
-    final = {check.name: check for check in sorted(checks, key=lambda check: list(CheckName).index(check.name))}
+    place: dict[str, int] = {name: index for index, name in enumerate(CheckName)}  # rules come last, as written
+    final = {check.name: check for check in sorted(checks, key=lambda check: place.get(check.name, len(place)))}
     for check in list(final.values()):
-        if check.status not in (Status.FAILED, Status.INCONCLUSIVE):
+        if not check.blocks:
             continue
         if check.name in reasons:
             final[check.name] = check.model_copy(update={"status": Status.WAIVED, "waiver": reasons[check.name]})
         elif check.name is CheckName.CASE_TEST and policy.case_test == "advisory":
             final[check.name] = check.model_copy(update={"status": Status.ADVISORY})
 
-    verdict, summary = Verdict.PASS, ""
-    if unmet := [check for check in final.values() if check.status in (Status.FAILED, Status.INCONCLUSIVE)]:
-        deciding = min(unmet, key=lambda check: _precedence(check, has_earlier))
-        verdict = deciding.name.consequence if deciding.status is Status.FAILED else Verdict.INCONCLUSIVE
-        summary = deciding.message.removesuffix(".")
+    verdict = verdict_of(final.values(), has_earlier=has_earlier)
+    deciding = deciding_check(final.values(), has_earlier=has_earlier)
     case = final[CheckName.CASE_TEST]
     controls_apart = any(
-        check.status is Status.FAILED and check.name.kind is CheckKind.MAPPING and _tests_mixing(check.name)
-        for check in unmet
+        check.status is Status.FAILED and check.name.kind is CheckKind.MAPPING and _tests_mixing(check)
+        for check in final.values()
     )
     if case.status is not Status.SKIPPED and controls_apart:
         message = "Not judged: while the controls do not mix, distant cases may only show the batch effect."
         final[case.name] = Check(name=case.name, status=Status.SKIPPED, message=message)
-    summary = summary or _passed(final)
+    summary = _passed(final) if deciding is None else _not_passed(deciding)
     if waived := [check.name for check in final.values() if check.status is Status.WAIVED]:
         summary += f" (waived: {listed(waived)})"
     return Decision(tuple(final.values()), verdict, summary + ".")
@@ -83,32 +81,26 @@ def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
             )
 
 
-def _precedence(check: Check, has_earlier: bool) -> int:
-    """Of the checks that did not pass, the one with the lowest number gives the verdict."""
-    name = check.name
-    if check.status is Status.INCONCLUSIVE:
-        return 5 if name.consequence is Verdict.OVER_INTEGRATED else 3
-    if name.on_input or name is CheckName.SPREAD:
-        return 0  # a collapsed query fails the control test too, but more correction would make it worse
-    if name is CheckName.CASE_TEST and not has_earlier:
-        return 4  # it means little until the controls are known to mix
-    return 1 if _tests_mixing(name) else 2
+def _not_passed(deciding: Check) -> str:
+    if deciding.name.kind is CheckKind.RULE:  # its message is the consortium's, and need not be a sentence
+        return f"The consortium's rule {quoted(deciding.label)} is not met"
+    return deciding.message.removesuffix(".")
 
 
-def _tests_mixing(name: CheckName) -> bool:
-    return name.consequence is Verdict.UNDER_INTEGRATED
+def _tests_mixing(check: Check) -> bool:
+    return check.name.consequence is Verdict.UNDER_INTEGRATED
 
 
 def _waivers(policy: Policy, name: str) -> list[Waiver]:
     return [waiver for waiver in policy.waivers if waiver.submission == name and waiver.sha256 is not None]
 
 
-def _biology_tested(status: dict[CheckName, Status]) -> bool:
+def _biology_tested(status: Mapping[CheckName | RuleName, Status]) -> bool:
     shown = (CheckName.CASE_TEST, CheckName.STRUCTURE, CheckName.KNN_CORRELATION, CheckName.CLUSTER_PRESERVATION)
     return any(status.get(name, Status.SKIPPED) is not Status.SKIPPED for name in shown)
 
 
-def _passed(checks: dict[CheckName, Check]) -> str:
+def _passed(checks: Mapping[CheckName | RuleName, Check]) -> str:
     control, case = checks[CheckName.CONTROL_TEST], checks[CheckName.CASE_TEST]
     summary = "No required check failed"
     if control.status is Status.PASSED:
