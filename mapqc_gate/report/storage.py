@@ -43,6 +43,7 @@ _OPTIONAL = {
         **{"usable": _YES_NO, "case_specific": _YES_NO, "label_uncertainty": _REAL},
         **{opinion.replace("-", "_"): _REAL for opinion in get_args(Opinion)},
     },
+    "neighborhoods": {"radius": _REAL},
     "map": {"mapqc_score": _REAL, "case_specific": _YES_NO},
 }
 """The other columns that are not text. A covariate is text, so that a run called `01` keeps its name."""
