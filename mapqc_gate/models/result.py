@@ -3,9 +3,10 @@
 Shares run from 0 to 1, and None means that nothing could be measured. A result holds no absolute paths.
 """
 
+import datetime
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from mapqc_gate.models import Model, Share
 from mapqc_gate.models.checks import Check, GroupStatus, Verdict
@@ -180,7 +181,7 @@ class Input(Model):
     file: str | None = None
     """The file's name or address; None for data in memory."""
     sha256: str | None = None
-    """The file's checksum, where one was declared and verified."""
+    """The file's checksum, as `sha256sum` gives it. Unless it is pinned, a file of over 2 GB has none."""
     content_sha256: str | None = None
     """Checksum of the coordinates and labels that were used."""
     modality: Modality = None
@@ -203,12 +204,16 @@ class Input(Model):
 
 
 class Provenance(Model):
+    date: datetime.date | None = None
+    """The day of the check, in UTC."""
     query: Input = Input()
     reference: Input = Input()
     manifest: str | None = None
     policy: str | None = None
     """The policy's file name; None where the built-in defaults applied."""
     policy_sha256: str | None = None
+    flags: dict[str, str | tuple[str, ...]] = {}
+    """Those that said where the data is and how to read it, by their names in Python. Files go by name alone."""
     overrides: tuple[str, ...] = ()
     """The flags that took the place of a value in the policy or the manifest."""
     parameters: Scoring = Scoring()
@@ -216,6 +221,8 @@ class Provenance(Model):
     derived: tuple[str, ...] = ()
     """The parameters that were derived from the data."""
     limits: Limits = Limits()
+    settings: dict[str, JsonValue] = {}
+    """The policy's other keys that bear on every verdict, such as `case_test`."""
     grouping: Literal["query labels", "transferred labels", "clusters"] | None = None
     projection: Literal["UMAP", "PCA"] | None = None
     """What the map shows."""
