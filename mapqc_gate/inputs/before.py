@@ -38,17 +38,25 @@ def load(
     mapped: NDArray[np.float32] | None,
     findings: Findings,
 ) -> Before | None:
+    if before := read_or_derive(data, rows, named, expression, findings):
+        require_no_copy(before, mapped)
+    return before
+
+
+def read_or_derive(
+    data: CellData, rows: Rows, named: str | None, expression: ExpressionSource, findings: Findings
+) -> Before | None:
     """The named one; else a PCA of the expression, if that was asked for; else the one in a packed file.
 
-    `mapped` is the query's mapped embedding, if it could be read. Raises `InvalidInput`.
+    Raises `InvalidInput`.
     """
     if named is not None:
         if expression.asked_for:
             message = f"{quoted(named)} is named as the earlier embedding, so none is derived from the expression."
             findings.append(codes.BEFORE_NOT_DERIVED(message, "To have one derived, name no `embedding_before`."))
-        return read(data, rows, named, mapped)
+        return read(data, rows, named)
     if uses_packed(data, expression):
-        before = read(data, rows, PACKED_BEFORE, mapped)
+        before = read(data, rows, PACKED_BEFORE)
         message = f"The embedding from before the mapping is {quoted(PACKED_BEFORE)}, the PCA that `pack` stored."
         findings.append(codes.BEFORE_PACKED(message, "To use another, name it with --embedding-before."))
         return before
@@ -65,26 +73,31 @@ def uses_packed(data: CellData, expression: ExpressionSource) -> bool:
     return PACKED_BEFORE in data.embeddings and (not expression.asked_for or expression.is_absent)
 
 
-def read(data: CellData, rows: Rows, key: str, mapped: NDArray[np.float32] | None) -> Before:
-    """Raises `InvalidInput` for an embedding that could not show what the mapping erased."""
-
-    def unsuitable(problem: str) -> InvalidInput:
-        message = f"The embedding from before the mapping, {quoted(key)}, {problem}."
-        return InvalidInput(codes.BEFORE_UNSUITABLE(message, _NAME_ANOTHER))
-
+def read(data: CellData, rows: Rows, key: str) -> Before:
+    """Raises `InvalidInput` for an embedding that could not show what any mapping erased."""
     matrix = embedding.find(data, key)
     if embedding.is_layout(key, matrix.shape[1]):
-        raise unsuitable("is a layout for plots, such as a UMAP or t-SNE, which does not keep distances")
+        raise _unsuitable(key, "is a layout for plots, such as a UMAP or t-SNE, which does not keep distances")
     coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=True)
     values = coordinates.values
     if coordinates.damaged is not None:
         cells = f"{int(coordinates.damaged.sum()):,} of {counted(len(values), 'query cell')}"
-        raise unsuitable(f"is missing (NaN or all zero), infinite or too large for {cells}")
+        raise _unsuitable(key, f"is missing (NaN or all zero), infinite or too large for {cells}")
     if embedding.is_constant(values):
-        raise unsuitable("is constant: every query cell lies on one point")
-    if mapped is not None and _is_copy(values, mapped):
-        raise unsuitable("is the mapped embedding or a copy of it, so it cannot show what the mapping erased")
+        raise _unsuitable(key, "is constant: every query cell lies on one point")
     return Before(values, key=key)
+
+
+def require_no_copy(before: Before, mapped: NDArray[np.float32] | None) -> None:
+    """`mapped` is the query's mapped embedding, if it could be read."""
+    if before.key is not None and mapped is not None and _is_copy(before.values, mapped):
+        problem = "is the mapped embedding or a copy of it, so it cannot show what the mapping erased"
+        raise _unsuitable(before.key, problem)
+
+
+def _unsuitable(key: str, problem: str) -> InvalidInput:
+    message = f"The embedding from before the mapping, {quoted(key)}, {problem}."
+    return InvalidInput(codes.BEFORE_UNSUITABLE(message, _NAME_ANOTHER))
 
 
 def derive(source: ExpressionSource) -> Before:

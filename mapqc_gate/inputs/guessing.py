@@ -148,7 +148,7 @@ def _before(data: CellData, embeddings: list[str], guesses: dict[str, Guess]) ->
             rows = _query_rows(data, guesses)
             rows = rows[:: max(1, len(rows) // 1000)]
             mapped_values = embedding.as_float32(embedding.find(data, mapped[0]), rows) if mapped else None
-            before.read(data, rows, likely[0], mapped_values)
+            before.require_no_copy(before.read(data, rows, likely[0]), mapped_values)
             return Guess((likely[0],), candidates)
     return Guess((), candidates)
 

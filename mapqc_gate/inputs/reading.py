@@ -152,9 +152,16 @@ def column_name(declared: Source, field: str) -> str:
 @contextmanager
 def open_data(source: LocatedSource, findings: Findings, before: str | None = None) -> Iterator[OpenData]:
     """Raises `InvalidInput` if the data cannot be opened at all. `before` names a second embedding to be read."""
+    with open_labels(source, findings, before) as opened:
+        yield with_embedding(opened, source, findings, before)
+
+
+@contextmanager
+def open_labels(source: LocatedSource, findings: Findings, *others: str | None) -> Iterator[OpenData]:
+    """`open_data`, short of finding the embedding. `others` name those that may be read beside the source's own."""
     declared = source.declared
     local = obtain(source.place, declared.sha256)
-    with open_cells(local, declared, before) as data:
+    with open_cells(local, declared, *others) as data:
         sheet, sheet_sha256 = None, None
         if source.sheet is not None:
             with findings.gathering("sample_sheet"):
@@ -168,15 +175,19 @@ def open_data(source: LocatedSource, findings: Findings, before: str | None = No
                         absent.append(field)
                     else:
                         labels[field] = found
+        yield OpenData(source, local, data, labels, absent, sheet, sheet_sha256, None, None)
 
-        name, matrix = declared.embedding, None
-        with findings.gathering("embedding"):
-            if name is None:
-                name = embedding.only_candidate(data, before)
-                message = f"No embedding is named, and {quoted(name)} is the only one that could be meant."
-                findings.append(codes.EMBEDDING_CHOSEN(message, "Check that it is the mapped one, and name it."))
-            matrix = embedding.find(data, name)
-        yield OpenData(source, local, data, labels, absent, sheet, sheet_sha256, name, matrix)
+
+def with_embedding(opened: OpenData, source: LocatedSource, findings: Findings, before: str | None) -> OpenData:
+    """The open data with the embedding that `source` names, or else the only one that could be meant."""
+    name, matrix = source.declared.embedding, None
+    with findings.gathering("embedding"):
+        if name is None:
+            name = embedding.only_candidate(opened.data, before)
+            message = f"No embedding is named, and {quoted(name)} is the only one that could be meant."
+            findings.append(codes.EMBEDDING_CHOSEN(message, "Check that it is the mapped one, and name it."))
+        matrix = embedding.find(opened.data, name)
+    return replace(opened, source=source, embedding=name, matrix=matrix)
 
 
 def _read_sheet(path: Path, declared: Source) -> tuple[Sheet, str]:

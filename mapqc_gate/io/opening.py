@@ -55,11 +55,11 @@ def obtain(where: AnnData | Path | Address, sha256: str | None) -> AnnData | Pat
 
 @contextmanager
 def open_cells(
-    data: AnnData | Path, source: Source | None = None, before: str | None = None, *, modality: str | None = None
+    data: AnnData | Path, source: Source | None = None, *others: str | None, modality: str | None = None
 ) -> Iterator[CellData]:
     """Open a path or an AnnData. Of a table, only the columns that are named are read; without `source`, all.
 
-    `modality` is for a MuData file that has no `source` to name one.
+    `others` name more embeddings to be read. `modality` is for a MuData file that has no `source` to name one.
     """
     with ExitStack() as stack:
         cells: CellData
@@ -69,7 +69,7 @@ def open_cells(
             if kind in (Format.TEXT, Format.PARQUET):
                 from mapqc_gate.io.tables import TableCells
 
-                cells = TableCells(data, name, kind, source, before)
+                cells = TableCells(data, name, kind, source, others)
             else:
                 cells = stored_cells(data, name, stack, source.modality if source else modality)
         else:

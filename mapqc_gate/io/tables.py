@@ -55,8 +55,10 @@ _ONE_ROW_A_SAMPLE = "Keep one row for each sample."
 class TableCells:
     """A CSV, TSV or Parquet table with a row a cell. Columns are known by their place, since names may repeat."""
 
-    def __init__(self, path: Path, name: str, kind: Format, source: Source | None, before: str | None) -> None:
-        self._name, self._source, self._before = name, source, before
+    def __init__(
+        self, path: Path, name: str, kind: Format, source: Source | None, others: Sequence[str | None]
+    ) -> None:
+        self._name, self._source, self._others = name, source, others
         self._columns: dict[int, pa.ChunkedArray] = {}
         self._not_numbers: dict[int, InvalidInput] = {}
         """Numbered columns that hold text. That is an error only if they are asked for as an embedding."""
@@ -142,7 +144,7 @@ class TableCells:
         if source is None or source.embedding is None:
             chosen = list(self._families.values())
         else:
-            chosen = [self._family(key) for key in (source.embedding, self._before, "umap", "X_umap") if key]
+            chosen = [self._family(key) for key in (source.embedding, *self._others, "umap", "X_umap") if key]
         coordinates = {place for places in chosen if len(places) <= MAX_DIMENSIONS for place in places}
         if source is None:
             numbered = {place for places in self._families.values() for place in places}
