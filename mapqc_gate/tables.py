@@ -22,9 +22,10 @@ class Tables:
     """
     neighborhoods: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row a neighborhood: `center` (a cell name), `cell_type`, `k` (missing if it got no size), `status` (`pass`, or
-    why it was dropped), `reference_samples`, `query_samples`."""
+    why it was dropped), `reference_samples`, `query_samples`, and since version 2 its `radius` in the embedding."""
     z_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row for each query sample in each kept neighborhood: `neighborhood` (its row above), `sample`, `z`."""
     map: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case), `cell_type` where known, and
+    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case; query
+    where there are no controls), `cell_type` where known, and
     for the query `state`, `sample`, `mapqc_score` and `case_specific`. Version 1 has `x`, `y`, `role` and `state`."""

@@ -72,6 +72,8 @@ class Neighborhood:
     """A query cell, counted from the query's first."""
     status: NeighborhoodStatus
     k: int
+    radius: float
+    """The distance from the center to its farthest cell, of either side."""
     cells: Ints
     """Its query cells; for one that was dropped before it had a size, those among its first `k_min` ranks."""
     samples: Ints

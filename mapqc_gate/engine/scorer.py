@@ -75,7 +75,7 @@ class Scorer:
         """The neighborhoods that fit into `depth` ranks. The `final` search also returns those that are dropped."""
         codes, own_rows = self.codes, centers + self.codes.reference_cells
         points = self.index.coordinates(own_rows)
-        ranked, _ = self.index.rank(points, depth)
+        ranked, reach = self.index.rank(points, depth)
         # The center must rank first, also where another cell has the same coordinates.
         for row in np.flatnonzero(ranked[:, 0] != own_rows).tolist():
             others = ranked[row][ranked[row] != own_rows[row]]
@@ -103,10 +103,11 @@ class Scorer:
         neighborhoods = []
         for row in np.flatnonzero(kept | final).tolist():
             cells, taking_part = ranked[row, : ks[row] or sizing.k_min], picked[row].nonzero()[0]
+            radius = float(reach[row, len(cells) - 1])
             cells = cells[cells >= codes.reference_cells] - codes.reference_cells
             center, status, k = int(centers[row]), NeighborhoodStatus(statuses[row]), int(ks[row])
             neighborhoods.append(
-                Neighborhood(center, status, k, cells, taking_part, z[row, taking_part], distances.get(row))
+                Neighborhood(center, status, k, radius, cells, taking_part, z[row, taking_part], distances.get(row))
             )
         return neighborhoods
 

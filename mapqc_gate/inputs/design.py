@@ -85,7 +85,8 @@ def check_conditions(query: RawCells, findings: Findings) -> None:
         )
         fix = (
             f"{suggestion(control[0], cells) if control else ''}Give the label of the control samples with {_CONTROL}. "
-            "A query needs samples in the reference's state, such as healthy ones, to be judged."
+            "A query needs samples in the reference's state, such as healthy ones, to be judged. "
+            "If it has none, `mapqc-gate score` gives its scores and a report, without a verdict."
         )
         findings.append(codes.CONTROLS_MISSING(problem + found, fix, key="control"))
     elif unclear := {label: count for label, count in cells.items() if reading_of(label, control, case) == "unclear"}:

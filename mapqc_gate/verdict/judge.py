@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from mapqc_gate import tabulating
 from mapqc_gate.inputs.prepare import Prepared
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
@@ -80,7 +81,7 @@ def judge(
         datasets=breakdown.datasets(controls),
         provenance=_resolved(prepared.provenance, policy, survey, types),
     )
-    return record, tables.tables(survey, cell_table)
+    return record, tabulating.tables(survey.mapping, survey.neighborhoods, survey.scorer.codes, cell_table)
 
 
 def survey_controls(
@@ -138,6 +139,6 @@ def _resolved(provenance: Provenance, policy: Policy, survey: Survey, types: Cel
         "parameters": parameters,
         "derived": tuple(name for name, value in parameters if value != getattr(policy.scoring, name)),
         "grouping": types.source,
-        "projection": tables.projection(survey.mapping),
+        "projection": tabulating.projection(survey.mapping),
     }
     return provenance.model_copy(update=update)
