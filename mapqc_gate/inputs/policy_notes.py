@@ -1,7 +1,7 @@
 """Findings on rules that someone may count on, but that do not apply: a policy nearby, or a waiver of any data."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,12 +44,14 @@ def unpinned_waivers(policy: Policy, name: str, checksum: str | None) -> Iterato
 
 
 def _same_policy(nearby: Path, given: object) -> bool:
-    from mapqc_gate.io.documents import read_policy  # it imports yaml, which a check without a policy does not need
+    from mapqc_gate.io.documents import policy_from, read_policy  # a check without a policy needs no yaml
 
     if isinstance(given, str | os.PathLike):
         with suppress(OSError):
             if nearby.samefile(given):
                 return True
     with suppress(InvalidInput):
+        if isinstance(given, Mapping):
+            given = policy_from(given)
         return read_policy(nearby) == (read_policy(given) if isinstance(given, str | os.PathLike) else given)
     return False

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 Data: TypeAlias = "AnnData | Location"
+GivenPolicy: TypeAlias = Policy | Mapping[str, object] | Location
 Place: TypeAlias = "AnnData | Path | Address"
 FlagValue: TypeAlias = str | tuple[str, ...] | Path
 GivenFlags: TypeAlias = Mapping[str, FlagValue]
@@ -100,7 +101,7 @@ def resolve(
     findings: Findings,
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     seed: int | None = None,
@@ -223,10 +224,14 @@ def _read_policy(policy: object, root: Path | None, findings: Findings) -> Polic
         return PolicySource(Policy(version=1))
     if isinstance(policy, Policy):
         return PolicySource(policy, folder=real(root or Path()))
-    if not isinstance(policy, str | PathLike):
-        raise _wrong_type("policy", policy, "a Policy or a path")
-    from mapqc_gate.io.documents import read_policy
+    from mapqc_gate.io.documents import policy_from, read_policy
 
+    if isinstance(policy, Mapping):
+        with findings.gathering():
+            return PolicySource(policy_from(policy), folder=real(root or Path()))
+        return PolicySource(Policy(version=1), folder=real(root or Path()), readable=False)
+    if not isinstance(policy, str | PathLike):
+        raise _wrong_type("policy", policy, "a path, a dict or a Policy")
     path = Path(policy)
     with findings.gathering():
         return PolicySource(read_policy(path), path, real(path.parent))

@@ -1,10 +1,11 @@
 """Manifests and policies, from YAML to models. A bad one raises `InvalidInput` with all its problems."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
@@ -18,7 +19,7 @@ from mapqc_gate.manifests import POLICY_NAME
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Code, Finding, InvalidInput, encodable, listed, quoted, suggestion
 from mapqc_gate.models.manifest import Columns, Source, Submission
-from mapqc_gate.models.policy import Limits, Policy, Scoring
+from mapqc_gate.models.policy import Limits, Policy, Require, Scoring
 
 Document = TypeVar("Document", Policy, Submission)
 Place: TypeAlias = tuple[str | int, ...]
@@ -97,6 +98,22 @@ def parse_policy(content: bytes, name: str = POLICY_NAME) -> Policy:
     return _parse(content, name, Policy)[0]
 
 
+def policy_from(settings: Mapping[str, object]) -> Policy:
+    """A policy given in Python, read as its file would be. It is not stored, so it may leave its version out."""
+    content = json.dumps({"version": 1, **settings}, ensure_ascii=False, default=_as_written)
+    return _parse(encodable(content).encode(), "policy", Policy, has_lines=False)[0]
+
+
+def _as_written(value: Any) -> object:
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return value.tolist()
+    raise TypeError(f"`policy` can hold text, numbers, paths, lists and dicts, not {type(value).__name__}.")
+
+
 def files_read(inputs: Iterable[Location | None], policy: Location | None) -> list[Path]:
     """These inputs and the policy, with the files that they name."""
     paths = [Path(data) for data in inputs if data]
@@ -127,9 +144,11 @@ def _read(path: Path) -> bytes:
         raise InvalidInput(codes.DOCUMENT_UNREADABLE(message, "Check the path.")) from error
 
 
-def _parse(content: bytes, name: str, model: type[Document]) -> tuple[Document, Tree]:
+def _parse(content: bytes, name: str, model: type[Document], *, has_lines: bool = True) -> tuple[Document, Tree]:
     is_manifest = issubclass(model, Submission)
     tree = _tree(content, name, is_manifest)
+    if not has_lines:
+        tree.lines.clear()
 
     def finding(code: Code, place: Place, problem: str, fix: str, line: int | None = None) -> Finding:
         line = line or next((tree.lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in tree.lines), None)
@@ -224,7 +243,7 @@ def _known_keys(place: Place, document: type[BaseModel]) -> str:
         model = (isinstance(part, str) and _model_in(model.model_fields[part].annotation)) or model
     if document is Submission and key in {*Policy.model_fields, *Scoring.model_fields, *Limits.model_fields}:
         return "Remove it: only the policy can set a parameter, threshold, seed or reference."
-    for section, inner in (("columns", Columns), ("scoring", Scoring), ("limits", Limits)):
+    for section, inner in (("columns", Columns), ("require", Require), ("scoring", Scoring), ("limits", Limits)):
         if section in model.model_fields and key in inner.model_fields:
             return f"Indent it under `{section}:`."
     return f"{suggestion(key, model.model_fields)}The keys allowed here are {listed(model.model_fields, 20)}."

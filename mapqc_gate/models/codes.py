@@ -14,6 +14,13 @@ KEY_DUPLICATE = Code("key-duplicate", _ERROR, _SCHEMA, "A key is given twice.")
 KEY_UNKNOWN = Code("key-unknown", _ERROR, _SCHEMA, "A key is misspelt, or belongs somewhere else.")
 KEY_MISSING = Code("key-missing", _ERROR, _SCHEMA, "A required key is absent or empty.")
 VALUE_INVALID = Code("value-invalid", _ERROR, _SCHEMA, "A key's value has the wrong type or is out of range.")
+RULES_UNUSABLE = Code(
+    "rules-unusable",
+    _ERROR,
+    _SCHEMA,
+    "The policy's `rules` file is missing, or a rule in it could not fail as written.",
+)
+WAIVER_UNKNOWN = Code("waiver-unknown", _ERROR, _SCHEMA, "A waiver names a rule that the policy does not have.")
 PATH_OUTSIDE = Code("path-outside", _ERROR, _SCHEMA, "A manifest's path leads out of its repository.")
 ADDRESS_REFUSED = Code(
     "address-refused", _ERROR, _SCHEMA, "An address or redirect is not https, lacks a checksum or has an unlisted host."
@@ -179,6 +186,9 @@ UNTESTED = Code(
 )
 POLICY_PASSED_OVER = Code(
     "policy-passed-over", _WARNING, _SCHEMA, "A policy lies in the input's folder or above it, and was not used."
+)
+REQUIREMENT_UNMET = Code(
+    "requirement-unmet", _WARNING, _SCHEMA, "`validate` found that a minimum under the policy's `require` is not met."
 )
 WAIVER_UNPINNED = Code("waiver-unpinned", _WARNING, _SCHEMA, "A waiver has no `sha256`, and so covers no data.")
 UNUSED_WAIVER = Code("waiver-unused", _INFO, _SCHEMA, "A waiver for this submission had no effect.")

@@ -212,8 +212,15 @@ class Provenance(Model):
     policy: str | None = None
     """The policy's file name; None where the built-in defaults applied."""
     policy_sha256: str | None = None
+<<<<<<< ours
     flags: dict[str, str | tuple[str, ...]] = {}
     """Those that said where the data is and how to read it, by their names in Python. Files go by name alone."""
+=======
+    rules: str | None = None
+    """The name of the policy's file of rules."""
+    rules_sha256: str | None = None
+    """Its checksum. If it imports files beside it, the checksum of what `sha256sum` prints for all, sorted by name."""
+>>>>>>> theirs
     overrides: tuple[str, ...] = ()
     """The flags that took the place of a value in the policy or the manifest."""
     parameters: Scoring = Scoring()
