@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import replace
 from functools import cache
 from html import escape
 from io import StringIO
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
+import pandas as pd
 from jinja2 import (
     ChoiceLoader,
     DictLoader,
@@ -27,10 +29,20 @@ from mapqc_gate.io.writing import GENERATOR, seal
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Branding, Contrast, Record
-from mapqc_gate.report import ReportError, figures, layout, markdown, methods, multiqc, ranking, storage, text
+from mapqc_gate.report import ReportError, figures, layout, maps, markdown, methods, multiqc, ranking, storage, text
 from mapqc_gate.tables import CUTOFF, Tables
 
+
+def _prose(message: str) -> Markup:
+    """A message of ours, with its commands and keys set as code."""
+    parts = text.CODE.split(text.visible(message))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in enumerate(parts)
+    )
+
+
 _FILTERS = {
+    "prose": _prose,
     "percent": text.percent,
     "count": text.count,
     "span": text.span,
@@ -40,6 +52,7 @@ _FILTERS = {
     "shorten": text.shorten,
     "value": text.value,
     "interval": text.interval,
+    "measured": text.measured,
     "limit": text.limit,
     "fit": layout.fit,
     "text_width": layout.text_width,
@@ -58,13 +71,18 @@ class Drawing:
         self.files: dict[str, bytes] = {}
         self._problems: list[str] = []
 
-    def add_result(self, record: Record, tables: Tables, branding: Branding, *, pdf: bool) -> None:
-        context = _report_context(record, tables, branding)
+    def add_result(
+        self, record: Record, tables: Tables, branding: Branding, *, pdf: bool, indexed: bool = False
+    ) -> None:
+        """`indexed` says that the folder above holds a run's index, to which the page then links."""
+        context: dict[str, Any] = _report_context(record, tables, branding) | {"indexed": indexed}
         self.files[storage.MULTIQC] = multiqc.render(record).encode()
         self.files[storage.MARKDOWN] = seal(markdown.render(record)).encode()
         self.files[storage.HTML] = self.html("report.html", context).encode()
         if pdf:
             context |= {"print": True}
+            for panels in context["figures"].values():
+                panels[:] = [replace(panel, narrow=()) for panel in panels]
             try:
                 self.files[storage.PDF] = render_pdf(
                     self.html("report.html", context), lambda: self.html("report.html", context | {"crowded": True})
@@ -97,12 +115,11 @@ class Drawing:
 
 
 def notebook(record: Record, tables: Tables, branding: Branding) -> str:
-    """The report in a frame, which keeps its styles and the notebook's apart."""
-    html = Drawing().html("report.html", _report_context(record, tables, branding) | {"embedded": True})
-    style = "width:100%;height:680px;border:1px solid #d5dae1;resize:vertical"
-    return (
-        f'<iframe title="mapqc-gate report" sandbox="allow-scripts" style="{style}" srcdoc="{escape(html)}"></iframe>'
-    )
+    """The verdict, the next steps and the checks. The report lies folded below, in a frame that contains its styles."""
+    context = _report_context(record, tables, branding) | {"embedded": True}
+    report = Markup(escape(Drawing().html("report.html", context)))  # as `Markup`, it keeps its line breaks
+    brief = {"report": report, "verdict": text.verdict(record), "notes": text.notes(record)}
+    return environment().get_template("notebook.html").render(context | brief)
 
 
 def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[str, Any]:
@@ -112,11 +129,17 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
     steps = [causes.get(fix, "") + fix for fix in text.next_steps(record)]
     advice = [check.fix for check in record.checks if check.status is Status.ADVISORY and check.fix]
     sizes = figures.kept_sizes(tables.neighborhoods).tolist()
+    cell_map = maps.context(tables.map, record.provenance.projection, figures.notable_types(record))
+    drawn = {name: draw(record, tables) for name, draw in figures.FIGURES.items() if name != "embedding"}
     return {
         "record": record,
         "branding": branding,
-        "figures": {name: panels(record, tables) for name, panels in figures.FIGURES.items()},
+        "figures": drawn | {"embedding": cell_map["panels"], "states": figures.states(tables.cells)},
+        "map": cell_map,
+        "controls": _tallies(tables.cells, "control").get(True),
+        "by_sample": _tallies(tables.cells, "sample"),
         "steps": steps + advice,
+        "selection": text.selection(record),
         "waived": text.waived(record),
         "findings": text.by_severity(record.findings),
         "samples": figures.ordered_samples(record.samples),
@@ -133,7 +156,23 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
         "crowded": False,
         "print": False,
         "embedded": False,
+        "indexed": False,
     }
+
+
+def _tallies(cells: pd.DataFrame, by: str) -> dict[Any, dict[Any, int]]:
+    """For each value of a column, how many cells are of each kind."""
+    if cells.empty:
+        return {}
+    kinds = {
+        "scored": cells["mapqc_score"].notna(),
+        "above_cutoff": cells["mapqc_score"] > CUTOFF,
+        "judged": cells["state"].isin(["close", "distant", "stranded"]),
+        "distant": cells["state"] == "distant",
+        "stranded": cells["state"] == "stranded",
+    }
+    counts = pd.DataFrame({kind: chosen.array for kind, chosen in (kinds | {by: cells[by]}).items()})
+    return counts.groupby(by, observed=True).sum().to_dict("index")
 
 
 def _contrasts(record: Record) -> dict[str, list[Contrast]]:
@@ -169,6 +208,7 @@ def _new_environment(overrides: Mapping[str, str]) -> Environment:
         auto_reload=False,
         optimized=False,
     )
+    jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     jinja.filters.update(_FILTERS)
     jinja.globals.update(colours=layout.COLOURS, cutoff=CUTOFF, missing=text.MISSING, version=__version__)
     return jinja

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.result import Interval, Record, Sample
-from mapqc_gate.report import layout, text
+from mapqc_gate.report import layout, maps, text
 from mapqc_gate.report.layout import HALF, SLANT, WIDE, Axis, Panel, chunks, text_width
 from mapqc_gate.tables import Tables
 
@@ -20,7 +21,7 @@ FIGURES: dict[str, Callable[[Record, Tables], list[Panel]]] = {
     "limits": lambda record, _: control_test(record) + case_test(record),
     "cell_types": lambda record, tables: cell_type_scores(record, tables.cells),
     "samples": lambda record, _: sample_heat_map(record),
-    "embedding": lambda record, tables: cell_map(record, tables.map),
+    "embedding": lambda record, tables: maps.panels(tables.map, record.provenance.projection, notable_types(record)),
     "coverage": lambda _, tables: coverage(tables.cells),
     "neighborhoods": lambda _, tables: (
         neighborhood_outcomes(tables.neighborhoods) + neighborhood_sizes(tables.neighborhoods)
@@ -28,6 +29,11 @@ FIGURES: dict[str, Callable[[Record, Tables], list[Panel]]] = {
     "z_scores": lambda record, tables: z_scores(record, tables),
 }
 """Every figure of a result, by the name that templates and `mapqc_gate.plot` know it by."""
+
+
+def notable_types(record: Record) -> set[str]:
+    """Those that a reader looks for on the map."""
+    return {group.name for group in record.groups if group.status in (GroupStatus.CASE_SPECIFIC, GroupStatus.SET_ASIDE)}
 
 
 # The two tests against their limits
@@ -91,7 +97,7 @@ def _limit_panels(title: str, measure: str, kind: str, rows: Sequence[_Estimate]
 
 def cell_type_scores(record: Record, cells: pd.DataFrame) -> list[Panel]:
     """Box plots of the MapQC score, controls beside cases."""
-    row_height, margins, most_rows = 24, 74, 40
+    margins, most_rows = 74, 40
     if cells.empty or not record.groups:
         return []
     scored = cells.loc[np.isfinite(cells["mapqc_score"].to_numpy()), ["cell_type", "control", "mapqc_score"]]
@@ -105,13 +111,20 @@ def cell_type_scores(record: Record, cells: pd.DataFrame) -> list[Panel]:
     ]
     left = min(250, max(text_width(group.name, 12) for group in record.groups)) + 16
     low, high = min(box[0] for box in boxes.values()), max(box[-1] for box in boxes.values())
-    axis = layout.score_axis(low, high, left, WIDE - 116)
-    shared = {"axis": axis, "step": row_height, "cases": bool(record.case.labels)}
-    title = "MapQC scores by cell type"
-    return [
-        Panel("cell-types", title, WIDE, margins + row_height * len(part), {"rows": part, **shared})
-        for part in chunks(rows, most_rows)
-    ]
+
+    def draw(width: int) -> list[Panel]:
+        stacked = width < WIDE  # each name stands above its boxes
+        step, ends = (42, (16, width - 16)) if stacked else (24, (left, width - 116))
+        shared = {"axis": layout.score_axis(low, high, *ends), "step": step, "stacked": stacked}
+        shared["cases"] = bool(record.case.labels)
+        return [
+            Panel(
+                "cell-types", "MapQC scores by cell type", width, margins + step * len(part), {"rows": part, **shared}
+            )
+            for part in chunks(rows, most_rows)
+        ]
+
+    return layout.at_both_widths(draw)
 
 
 # Heat maps of distant shares, with a column for each cell type
@@ -120,7 +133,7 @@ def cell_type_scores(record: Record, cells: pd.DataFrame) -> list[Panel]:
 _RAMP = ("#fdf3d8", "#fbe3a8", "#f9cb7c", "#f5ae58", "#ee8d3e", "#df6a2f", "#c44a2b", "#a1312c", "#7a1f2b", "#501326")
 _DARK_STEP = 5
 """The step at which shares reach a half. Where numbers do not fit, a dot marks it and those after it."""
-_PAGE_HEIGHT = 1010
+_PAGE_HEIGHT = 1000
 """What a printed page holds under a heading."""
 
 
@@ -158,19 +171,24 @@ def sample_heat_map(record: Record) -> list[Panel]:
 def heat_map(title: str, rows: Sequence[HeatRow], groups: Sequence[str]) -> list[Panel]:
     """A large map is cut into panels that each fit a page, and shows colours without numbers."""
     groups = [group for group in groups if any(row.shares.get(group) is not None for row in rows)]
-    if not groups:
-        return []
-    # Labels get less room where there are many columns.
+    return layout.at_both_widths(lambda width: _heat_panels(title, rows, groups, width)) if groups else []
+
+
+def _heat_panels(title: str, rows: Sequence[HeatRow], groups: Sequence[str], width: int) -> list[Panel]:
+    # Labels get less room where there are many columns, and least on a phone.
     most_name, most_note, most_heading = (190, 90, 190) if len(groups) <= 16 else (130, 56, 140)
+    few, least_width = len(rows) * len(groups) <= 600, 12
+    if width < WIDE:
+        most_name, most_note, most_heading, least_width = 110, 0, 130, 20 if few else 12
     name_room = min(most_name, max(text_width(row.label, 11) for row in rows))
     note_room = min(most_note, max(text_width(row.note, 10) for row in rows))
     headroom = min(most_heading, max(text_width(group, 11) for group in [*groups, "All cells"]))
     left, top = round(name_room + note_room + 32), round(headroom * SLANT) + 16
 
-    room = WIDE - left - headroom / 2
-    column_sets = chunks(groups, min(40, int(room // 12) - 1))
+    room = width - left - headroom / 2
+    column_sets = chunks(groups, min(40, int(room // least_width) - 1))
     column_width = int(min(56, room // (max(map(len, column_sets)) + 1)))
-    numbered = column_width >= 20 and len(rows) * len(groups) <= 600
+    numbered = column_width >= 20 and few
     row_height = 20 if numbered and len(rows) <= 32 else 13
     shared = {
         "left": left,
@@ -189,7 +207,7 @@ def heat_map(title: str, rows: Sequence[HeatRow], groups: Sequence[str]) -> list
             shares = [[row.overall, *map(row.shares.get, columns)] for row in part]
             image = None if numbered else _heat_image(shares, column_width, row_height)
             data = {"rows": part, "columns": ["All cells", *columns], "shares": shares, "image": image, **shared}
-            panels.append(Panel("heat", title, WIDE, top + row_height * len(part) + 52, data))
+            panels.append(Panel("heat", title, width, top + row_height * len(part) + 62, data))
     return panels
 
 
@@ -206,60 +224,40 @@ def _heat_image(shares: list[list[float | None]], width: int, height: int) -> st
     return layout.png(pixels, ["#ffffff", *_RAMP])
 
 
-# The map
-
-
-def cell_map(record: Record, points: pd.DataFrame) -> list[Panel]:
-    """Control cells and case cells, each over the reference."""
-    left, top, width, height, padding = 20, 24, HALF - 22, 330, 8
-    if points.empty:
-        return []
-    points = points[np.isfinite(points[["x", "y"]].to_numpy()).all(axis=1)]
-    if points.empty:
-        return []
-    xy = points[["x", "y"]].to_numpy(float)
-    low, high = xy.min(axis=0), xy.max(axis=0)
-    size = np.array([width, height])
-    zoom = ((size - 2 * padding) / np.maximum(high - low, 1e-12)).min()
-    x, y = ((xy - (low + high) / 2) * [zoom, -zoom] + size / 2).T  # an image's y runs downwards
-    role = points["role"].to_numpy(object)
-    in_reference = role == "reference"
-    kinds = np.where(in_reference, role, points["state"].to_numpy(object))
-    shared = {
-        "box": (left, top, width, height),
-        "kinds": ("reference", "close", "distant", "stranded", "unscored"),
-        "axis": "UMAP" if record.provenance.projection == "UMAP" else "PC",
-    }
-    panels = []
-    for side, title in (("control", "Control cells"), ("case", "Case cells")):
-        if (role == side).any():
-            shown = (role == side) | in_reference
-            image = layout.scatter(x[shown], y[shown], kinds[shown], width, height, marks=int((~in_reference).sum()))
-            panels.append(Panel("map", title, HALF, top + height + 44, {"image": image, **shared}))
-    return panels
-
-
 # Diagnostics of the neighborhoods
+
+
+def _sides(cells: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
+    """Which cells are controls and which are cases; all are `query` where there are no conditions."""
+    if "control" not in cells:
+        return {} if cells.empty else {"query": np.ones(len(cells), bool)}
+    control = cells["control"].to_numpy(bool)
+    return {kind: side for kind, side in (("control", control), ("case", ~control)) if side.any()}
+
+
+def states(cells: pd.DataFrame) -> list[Panel]:
+    """How many cells have each state."""
+    return [
+        _bars(f"States of {kind} cells", layout.commonest_first(cells["state"][side]), "unscored")
+        for kind, side in _sides(cells).items()
+    ]
 
 
 def coverage(cells: pd.DataFrame) -> list[Panel]:
     """How many cells have a score, and why the others have none."""
-    if cells.empty:
-        return []
-    control, unscored = cells["control"].to_numpy(bool), cells["mapqc_score"].isna().to_numpy()
     panels = []
-    for kind, side in (("control", control), ("case", ~control)):
-        if side.any():
-            reasons = _commonest_first(cells["reason"][side & unscored])
-            counts = {"scored": int(side.sum()) - sum(reasons.values()), **reasons}
-            panels.append(_bars(f"Coverage of {kind} cells", counts, kind))
+    for kind, side in _sides(cells).items():
+        reasons = layout.commonest_first(cells["reason"][side & cells["mapqc_score"].isna().to_numpy()])
+        counts = {"scored": int(side.sum()) - sum(reasons.values())}
+        counts |= {f"no score: {reason}": count for reason, count in reasons.items()}
+        panels.append(_bars(f"MapQC scores of {kind} cells", counts, "case" if kind == "case" else "control"))
     return panels
 
 
 def neighborhood_outcomes(neighborhoods: pd.DataFrame) -> list[Panel]:
     if neighborhoods.empty:
         return []
-    dropped = _commonest_first(neighborhoods["status"])
+    dropped = layout.commonest_first(neighborhoods["status"])
     kept = dropped.pop("pass", 0)
     return [_bars("Neighborhoods kept and dropped", {"kept": kept, **dropped}, "muted")]
 
@@ -287,7 +285,11 @@ def neighborhood_sizes(neighborhoods: pd.DataFrame) -> list[Panel]:
 
 def z_scores(record: Record, tables: Tables) -> list[Panel]:
     """A column for each neighborhood, grouped by the cell type of its center. Of very many, an even selection."""
-    left, top, width, height, most_scores = 50, 28, WIDE - 54, 230, 12_000
+    return layout.at_both_widths(lambda width: _z_score_panels(record, tables, width))
+
+
+def _z_score_panels(record: Record, tables: Tables, panel_width: int) -> list[Panel]:
+    left, top, width, height, most_scores = 50, 44, panel_width - 54, 230, 12_000
     if tables.z_scores.empty:
         return []
     scores = tables.z_scores[np.isfinite(tables.z_scores["z"].to_numpy())]
@@ -323,12 +325,7 @@ def z_scores(record: Record, tables: Tables) -> list[Panel]:
         "cases": not control.all(),
     }
     footroom = round(min(120, max(text_width(name, 10) for name in names)) * SLANT) + 32
-    return [Panel("z-scores", "Samples' z-scores in each neighborhood", WIDE, top + height + footroom, data)]
-
-
-def _commonest_first(labels: "pd.Series[str]") -> dict[str, int]:
-    counts = [(str(label), int(count)) for label, count in labels.value_counts().items() if count]
-    return dict(sorted(counts, key=lambda item: (-item[1], item[0])))
+    return [Panel("z-scores", "Samples' z-scores in each neighborhood", panel_width, top + height + footroom, data)]
 
 
 def _bars(title: str, counts: Mapping[str, int], kind: str) -> Panel:

@@ -3,12 +3,13 @@
 import math
 import unicodedata
 from base64 import b64encode
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -50,6 +51,14 @@ class Panel:
     height: int
     data: dict[str, Any]
     """What `templates/figures/<template>.svg` sees as `d`."""
+    narrow: Sequence["Panel"] = ()
+    """On a wide figure's first panel: the whole figure again, laid out for a phone."""
+
+
+def at_both_widths(draw: Callable[[int], list[Panel]]) -> list[Panel]:
+    """A wide figure that carries its narrow form, since shrinking it to a phone would make its text unreadable."""
+    panels = draw(WIDE)
+    return [replace(panels[0], narrow=draw(HALF)), *panels[1:]] if panels else []
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,11 @@ def chunks(items: Sequence[T], most: int) -> list[Sequence[T]]:
     return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]
 
 
+def commonest_first(labels: "pd.Series[Any]") -> dict[str, int]:
+    counts = [(str(label), int(count)) for label, count in labels.value_counts().items() if count]
+    return dict(sorted(counts, key=lambda item: (-item[1], item[0])))
+
+
 def text_width(text: str, size: float) -> float:
     """A generous guess, since the reader's fonts are not known."""
     return size * sum(map(_ems, text))
@@ -145,18 +159,19 @@ def scatter(
 ) -> str:
     """Thousands of marks as one PNG, which keeps pages light and PDFs quick.
 
-    Each kind has its colour and its shape. Marks overlap in shuffled order, so that no kind looks commoner than it is.
-    Their size follows `marks`, the number in the whole figure.
+    A kind is a key of `COLOURS`, with its own shape, or a colour. Marks overlap in shuffled order, so that no kind
+    looks commoner than it is. Their size follows `marks`, the number in the whole figure.
     """
-    palette = ["#ffffff", *COLOURS.values()]
+    names, codes = np.unique(kinds, return_inverse=True)
+    palette = ["#ffffff", *(COLOURS.get(kind, kind) for kind in names)]
     columns, rows = width * _PIXEL_DENSITY, height * _PIXEL_DENSITY
     column, row = (np.rint(values * _PIXEL_DENSITY).astype(np.intp) for values in (x, y))
     shuffled_layers = np.random.default_rng(0).permutation(len(x)) + len(_BACKGROUND)
     radius = 3 if marks > 4000 else 4
     # A pixel holds `layer * len(palette) + colour`, so its maximum gives the colour of the mark on top.
     canvas = np.zeros(rows * columns, np.int64)
-    for colour, kind in enumerate(COLOURS, start=1):
-        chosen = np.flatnonzero(kinds == kind)
+    for colour, kind in enumerate(names, start=1):
+        chosen = np.flatnonzero(codes == colour - 1)
         down, across = _mark_pixels(_SHAPES.get(kind, "dot"), radius)
         pixel_rows = (row[chosen, None] + down).clip(0, rows - 1)
         pixel_columns = (column[chosen, None] + across).clip(0, columns - 1)

@@ -37,6 +37,11 @@ def escape(label: object, longest: int = _LONGEST_TEXT, *, in_table: bool = Fals
     return escaped.replace("|", r"\|") if in_table else escaped
 
 
+def _prose(message: str, *, in_table: bool = False) -> str:
+    """A message of ours, less the backticks that `escape` would print."""
+    return escape(text.CODE.sub(r"\1", message), in_table=in_table)
+
+
 def render(records: Record | Sequence[Record], limit: int = COMMENT_LIMIT) -> str:
     """One result in full, or a table of several with each one's details, in at most `limit` bytes of UTF-8.
 
@@ -46,16 +51,16 @@ def render(records: Record | Sequence[Record], limit: int = COMMENT_LIMIT) -> st
     if len(records) == 1:
         record = records[0]
         head = f"### {_verdict(record)}: {escape(record.name, _LONGEST_NAME)}\n"
-        return _fit([head, *_details(record)], limit)
+        return fit([head, *_details(record)], limit)
     if not records:
-        return _fit(["### 0 submissions\n"], limit)
+        return fit(["### 0 submissions\n"], limit)
     records.sort(key=lambda record: (record.verdict is Verdict.PASS, not text.waived(record)))
     head = f"### {counted(len(records), 'submission')}: {text.tally(records)}\n"
     table = _table(["Submission", "Verdict", *text.HEADLINE], map(_row, records))
-    return _fit([head, *table, *map(_folded, records)], limit)
+    return fit([head, *table, *map(_folded, records)], limit)
 
 
-def _fit(blocks: Sequence[str], limit: int) -> str:
+def fit(blocks: Sequence[str], limit: int) -> str:
     """As many whole blocks as fit, since a cut could open a code span."""
     if len((whole := "".join(blocks)).encode()) <= limit:
         return whole
@@ -70,15 +75,15 @@ def _fit(blocks: Sequence[str], limit: int) -> str:
 
 
 def _details(record: Record) -> list[str]:
-    blocks = [f"\n**Summary:** {escape(record.summary)}\n"]
-    blocks += [f"\n**{heading}:** {escape(note)}\n" for heading, note in text.notes(record)]
+    blocks = [f"\n**Summary:** {_prose(record.summary)}\n"]
+    blocks += [f"\n**{heading}:** {_prose(note)}\n" for heading, note in text.notes(record)]
     rows = (
         [
-            check.name.label,
+            escape(check.label, _LONGEST_NAME, in_table=True),
             f"{text.MARKS[check.status]} " + (f"**{check.status}**" if check.status is Status.FAILED else check.status),
             text.measured(check),
             text.limit(check),
-            escape(check.message, in_table=True),
+            _prose(check.message, in_table=True),
         ]
         for check in record.checks
     )
@@ -90,7 +95,7 @@ def _details(record: Record) -> list[str]:
         )
     findings = text.by_severity(record.findings)
     for finding in findings[:_MOST_FINDINGS]:
-        code, message, fix = escape(finding.code, _LONGEST_NAME), escape(finding.message), escape(finding.fix)
+        code, message, fix = escape(finding.code, _LONGEST_NAME), _prose(finding.message), _prose(finding.fix)
         blocks.append(f"\n- **{finding.severity}** {code}: {message}" + (f" **Fix:** {fix}\n" if fix else "\n"))
     if len(findings) > _MOST_FINDINGS:
         blocks.append(f"\n_The report lists {counted(len(findings) - _MOST_FINDINGS, 'more finding')}._\n")

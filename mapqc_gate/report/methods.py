@@ -15,7 +15,7 @@ def paragraph(record: Record, tables: Tables) -> str:
     if tables.neighborhoods.empty:
         return ""
     rule = _first_rule if record.version == 1 else _rule
-    waived = ", ".join(check.name.label.lower() for check in text.waived(record))
+    waived = ", ".join(check.label for check in text.waived(record))
     verdict = f"The verdict was \u201c{record.verdict}\u201d" + (f", with a waiver for: {waived}." if waived else ".")
     return text.visible(" ".join([*_score(record, tables), *rule(record), verdict]))
 

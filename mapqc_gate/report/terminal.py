@@ -29,6 +29,7 @@ _STYLES: dict[str, str] = {
     Severity.INFO: "blue",
 }
 _WIDEST = 110
+_LONGEST_LABEL = 28
 _GENES_SHOWN = 8
 
 
@@ -112,7 +113,10 @@ def _checks(checks: Sequence[Check]) -> Table:
         if check.status is not Status.PASSED or (not lines and not check.name.on_input):
             lines.append(Text(plain(check.message), "dim" if check.status is Status.SKIPPED else ""))
         status = Text(f"{text.MARKS[check.status]} {check.status}", _STYLES[check.status])
-        rows.append((status, Text(check.name.label), Text("\n").join(lines)))
+        label = plain(check.label)
+        if len(label) > _LONGEST_LABEL:  # a rule's own words, which would leave its message no room
+            label, lines = "Consortium's rule", [Text(label, "bold"), *lines]
+        rows.append((status, Text(label), Text("\n").join(lines)))
     return _grid(rows)
 
 

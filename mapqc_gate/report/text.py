@@ -1,10 +1,10 @@
 """Labels and figures as plain text, the same in every output."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
-from mapqc_gate.models.findings import Finding, Severity, counted
+from mapqc_gate.models.checks import Check, CheckKind, CheckName, GroupStatus, Status, Verdict
+from mapqc_gate.models.findings import Finding, Severity, counted, listed
 from mapqc_gate.models.result import Contrast, DesignRow, Interval, Record
 
 MISSING = "\N{EN DASH}"
@@ -17,6 +17,13 @@ MARKS = {
     Status.SKIPPED: MISSING,
 }
 DESIGN_HEADINGS = ("Side", "Condition", "Read as", "Donors", "Samples", "Cells")
+CODE = re.compile(r"(?<![\w`])`([\w-][\w .:=\[\]-]*)`(?![\w`])")
+"""How our messages mark a command or a key. It is narrow, to leave the backticks in users' labels alone."""
+_UNUSABLE = {
+    GroupStatus.SET_ASIDE: "Cell types that are set aside",
+    GroupStatus.DOUBTFUL: "Doubtful cell types",
+    GroupStatus.TOO_THIN: "Cell types too thin to judge",
+}
 _DESIGN_ROWS = 12
 _BREAKS = re.compile(r"[\t-\r\x85\u2028\u2029]+")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -67,6 +74,8 @@ def span(interval: Interval | None, shown: Callable[[float], str] = percent) -> 
 
 
 def _number(check: Check, figure: float, digits: int = 1) -> str:
+    if check.name.kind is CheckKind.REQUIREMENT:
+        return count(figure)
     return percent(figure, digits) if check.percent else f"{figure:z.{digits + 1}f}"
 
 
@@ -94,6 +103,8 @@ def limit(check: Check) -> str:
     """Such as `below 15%`. Empty if there is none."""
     if check.limit is None:
         return ""
+    if check.name.kind is CheckKind.REQUIREMENT:
+        return f"at least {count(check.limit)}"
     figure = f"{check.limit * 100:g}%" if check.percent else f"{check.limit:g}"
     return f"{'above' if check.higher_is_better else 'below'} {figure}"
 
@@ -121,11 +132,49 @@ def next_steps(record: Record) -> list[str]:
 
 def notes(record: Record) -> list[tuple[str, str]]:
     """What follows the summary, each with its heading. A finding's fix is left out, as it stands by the finding."""
-    rows = [("Waived", f"{check.name.label}: {check.waiver}") for check in waived(record)]
+    rows = [("Waived", f"{check.label}: {check.waiver}") for check in waived(record)]
     if record.provenance.overrides:
         rows.append(("Overridden", ", ".join(record.provenance.overrides)))
     fixes = {finding.fix for finding in record.findings}
-    return rows + [("Next", step) for step in next_steps(record) if step not in fixes]
+    return rows + [("Next", step) for step in next_steps(record) if step not in fixes] + selection(record)
+
+
+def selection(record: Record) -> list[tuple[str, str]]:
+    """After a pass: which cells to use, to leave out and to look at, each with its heading."""
+    if record.verdict is not Verdict.PASS:
+        return []
+    rows = []
+    cells = sum(sample.cells for sample in record.samples)
+    usable = [group.usable_cells for group in record.groups if group.usable_cells is not None]  # none in version 1
+    if usable:
+        which = f"{sum(usable):,} of {cells:,}" if sum(usable) < cells else f"All {cells:,}"
+        rows.append(("Use", f"{which} query cells. `annotate` marks them as `mapqc_usable`."))
+    if reasons := " ".join(_left_out(record)):
+        rows.append(("Leave out", f"{counted(cells - sum(usable), 'cell')} in all. {reasons}" if usable else reasons))
+    claimed = [group for group in record.groups if group.status is GroupStatus.CASE_SPECIFIC]
+    if specific := {group.name: group.case_specific_cells for group in claimed if group.case_specific_cells}:
+        total = counted(sum(specific.values()), "case-specific cell")
+        rows.append(("Look at", f"{total}, marked as `mapqc_case_specific`: {_largest(specific)}."))
+    elif claimed:
+        rows.append(("Look at", f"The case cells of {listed([group.name for group in claimed], 4)}."))
+    return rows
+
+
+def _left_out(record: Record) -> Iterator[str]:
+    for status, kind in _UNUSABLE.items():
+        if sizes := {
+            each.name: each.control_cells + each.case_cells for each in record.groups if each.status is status
+        }:
+            yield f"{kind}: {_largest(sizes)}."
+    if sizes := {sample.name: sample.cells for sample in record.samples if sample.set_aside}:
+        yield f"Control samples that do not mix: {_largest(sizes)}."
+
+
+def _largest(cells: dict[str, int]) -> str:
+    """Such as `B (90), A (12) and 3 more`."""
+    return listed(
+        [f"{shorten(name, 40)} ({cells[name]:,})" for name in sorted(cells, key=lambda name: -cells[name])], 4
+    )
 
 
 def best_contrast(record: Record) -> Contrast | None:

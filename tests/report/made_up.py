@@ -74,6 +74,8 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=0.
                 control_share=[0.1, 0.6, None, 0.02][number % 4],
                 case_share=0.3,
                 contrasts=[contrasts[number]],
+                usable_cells=[190, 0, 105, 0][number % 4] * (verdict == "pass"),
+                case_specific_cells=[0, 0, 40, 0][number % 4] * (verdict == "pass"),
             )
             for number, kind in enumerate(kinds)
         ],
@@ -154,7 +156,7 @@ def _tables(names, kinds, label, count):
     sample = np.arange(count) % len(names)
     score = np.where(rng.random(count) < 0.2, np.nan, rng.standard_t(3, count) + sample % 2)
     state = np.where(np.isnan(score), rng.integers(2, 4, count), score > 2)
-    states = ["close", "distant", "stranded", "unscored"]
+    states = ["close", "distant", "stranded", "unjudged"]
     cells = pd.DataFrame(
         {
             "mapqc_score": score,
@@ -186,7 +188,11 @@ def _tables(names, kinds, label, count):
     z_scores = pd.DataFrame(
         {"neighborhood": rows, "sample": labels(rng.integers(0, len(names), len(rows)), names)}
     ).assign(z=rng.standard_t(2, len(rows)))
-    points = cells[:shown].assign(role=np.where(cells["control"][:shown], "control", "case"))[["role", "state"]]
-    points = pd.concat([points, pd.DataFrame({"role": ["reference"] * shown})], ignore_index=True)
-    points = points.assign(x=rng.normal(size=2 * shown), y=rng.normal(size=2 * shown))
+    points = cells[:shown].assign(role=np.where(cells["control"][:shown], "control", "case"))
+    points = points[["role", "state", "sample", "mapqc_score", "cell_type"]]
+    points = pd.concat([points, points[["cell_type"]].assign(role="reference")], ignore_index=True)
+    kind = points["cell_type"].cat.codes.to_numpy()
+    across = int(np.ceil(np.sqrt(len(kinds))))  # each type is an island on a grid
+    x, y = rng.normal([kind % across, kind // across], 0.1)
+    points = points.assign(x=x, y=y, case_specific=(points["role"] == "case") & (kind == 2))
     return Tables(cells=cells, neighborhoods=neighborhoods, z_scores=z_scores, map=points)

@@ -60,6 +60,10 @@ def visit(browser, path, width=1280):
     browser.get(path.as_uri())
 
 
+def displayed(browser, selector):
+    return [element for element in browser.find_elements(By.CSS_SELECTOR, selector) if element.is_displayed()]
+
+
 def column(browser, table, place):
     return [cell.text for cell in browser.find_elements(By.CSS_SELECTOR, f"{table} tbody tr > :nth-child({place})")]
 
@@ -93,16 +97,18 @@ def test_the_index_leads_to_a_report_where_labels_are_text(browser, site):
     visit(browser, site / "index.html")
     browser.find_element(By.LINK_TEXT, "hostile #1").click()
     assert column(browser, "#cell-types", 1)[0] == made_up.HOSTILE + "type 0"
-    assert len(browser.find_elements(By.CSS_SELECTOR, "script, img")) == 1
+    assert len(browser.find_elements(By.CSS_SELECTOR, "script, img")) == 2  # our code, and the map's data
 
 
 def test_the_report_is_whole_without_scripts(browser, site):
     browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
     try:
         visit(browser, site / "plain/report.html")
-        assert browser.find_elements(By.TAG_NAME, "button") == []
+        assert displayed(browser, "button, select, canvas") == []
+        assert len(displayed(browser, "#map svg")) == 4
+        assert "type 3" in displayed(browser, "#map svg")[0].text
         assert browser.find_element(By.CSS_SELECTOR, "#verdict .word").text.endswith("pass")
         assert len(column(browser, "#samples", 1)) == 6
-        assert len(browser.find_elements(By.CSS_SELECTOR, "svg.panel")) == 11
+        assert len(displayed(browser, "svg.panel")) == 15
     finally:
         browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})

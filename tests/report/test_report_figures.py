@@ -15,7 +15,7 @@ from PIL import Image
 
 import mapqc_gate
 from mapqc_gate import plot, simulate
-from mapqc_gate.report import figures, layout
+from mapqc_gate.report import figures, layout, maps
 from mapqc_gate.report.figures import FIGURES
 from mapqc_gate.result import Result
 
@@ -49,9 +49,11 @@ def test_a_figure_names_the_formats_it_can_be_saved_in(tmp_path):
 
 
 def test_a_result_shows_its_report_in_a_notebook():
-    frame = made_up.result("over-integrated", label=made_up.HOSTILE)._repr_html_()
-    assert frame.count("<") == 2
-    assert "</span> over-integrated" in html.unescape(frame)
+    view = made_up.result("over-integrated", label=made_up.HOSTILE)._repr_html_()
+    assert not {"script", "img", "style"} & set(re.findall(r"<(\w+)", view))
+    without_frame, frame = map(html.unescape, view.split("<iframe"))
+    assert all(words in without_frame for words in ("over-integrated", f"Map {made_up.HOSTILE}type 0 again.", "6.0%"))
+    assert "</span> over-integrated" in frame
 
 
 def test_boxes_are_the_quantiles_of_each_type_and_side():
@@ -82,7 +84,7 @@ def test_the_map_puts_each_state_on_its_side_with_y_upwards():
         [(0, 0, "reference", None), (0, 1, "control", "distant"), (1, 0, "case", "close")],
         columns=["x", "y", "role", "state"],
     )
-    control, case = (np.asarray(picture(panel.data["image"])) for panel in figures.cell_map(made_up.result(), points))
+    control, case = (np.asarray(picture(panel.data["image"])) for panel in maps.panels(points, "PCA"))
 
     def where(image, kind):
         found = np.argwhere((image == list(bytes.fromhex(layout.COLOURS[kind][1:]))).all(axis=2))
@@ -117,7 +119,7 @@ def test_scores_without_a_finite_value_leave_their_figures_out(tmp_path):
     Result.of(result, replace(result.tables, cells=cells, z_scores=z_scores)).save(tmp_path)
     titles = re.findall(r'role="img" aria-label="(.*?)"', (tmp_path / "report.html").read_text())
     assert "Control test" in titles
-    assert not any("scores" in title for title in titles)
+    assert not any("by cell type" in title or "z-scores" in title for title in titles)
 
 
 @pytest.mark.parametrize("change", [{"batch_effect": 500}, {"case_samples": 0}, {"cell_types": 1, "case_type": 0}])

@@ -7,7 +7,7 @@ import pytest
 
 from mapqc_gate import plot
 from mapqc_gate.cli import main
-from mapqc_gate.models.checks import Check, CheckName
+from mapqc_gate.models.checks import Check, CheckKind, CheckName
 from mapqc_gate.report.drawing import render_pdf
 from mapqc_gate.result import ReportError, Result
 
@@ -53,15 +53,23 @@ def test_page_one_stands_alone_and_the_methods_follow(read, tmp_path):
 def test_a_crowded_page_one_keeps_every_check_and_the_sign_off(read, tmp_path):
     long = "word " * 120
     figures = {"message": long + "message", "value": 0.5, "interval": (0.4, 0.6), "limit": 0.7}
+    ours = [name for name in CheckName if name.kind is not CheckKind.REQUIREMENT]
     checks = [
         Check(name=name, status="waived", waiver=long + "reason", **figures)
-        if place >= len(CheckName) - 5
+        if place >= len(ours) - 5
         else Check(name=name, status="failed", fix=f"{place} {long}", **figures)
-        for place, name in enumerate(CheckName)
+        for place, name in enumerate(ours)
+    ]
+    statuses = ["failed"] * 2 + ["passed"] * 48
+    checks += [
+        Check(name=f"rule-{place}", title=f"Rule {place} {'W' * 90}", status=status, message="Unmet.")
+        for place, status in enumerate(statuses)
     ]
     made_up.result("invalid").model_copy(update={"checks": tuple(checks), "summary": long}).save(tmp_path, pdf=True)
     first, *rest = read(tmp_path / "report.pdf")
-    assert (first.count("above 70%"), first.count("Waived:"), first.count("Signature")) == (len(CheckName), 5, 1)
+    assert (first.count("above 70%"), first.count("Waived:"), first.count("Signature")) == (len(ours), 5, 1)
+    assert "50 more of the consortium's checks: 2 failed, 48 passed." in first
+    assert all(f"Rule {place} " in " ".join(rest) for place in range(50))
     assert " ".join(rest).count("reason") == 5
 
 

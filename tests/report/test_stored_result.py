@@ -22,5 +22,5 @@ def test_it_is_drawn_again(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "result")
     assert main(["report", str(folder)]) == 0
     page = (folder / "report.html").read_text("utf-8")
-    assert page.count('class="panel"') == 11
+    assert page.count('<div class="frame">') == 13
     assert all(words in page for words in ("Simulated atlas", "--accent: teal", "=肺", 'class="logo"'))
