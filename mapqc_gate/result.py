@@ -12,10 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import PrivateAttr
 
-from mapqc_gate.inputs.labels import meaning
+from mapqc_gate import annotating
+from mapqc_gate.frames import Frames, evaluate
+from mapqc_gate.models.checks import GroupStatus, Verdict
 from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.result import Branding, Input, Record
-from mapqc_gate.report import FolderError, ReportError, branding, text
+from mapqc_gate.models.result import Branding, Record
+from mapqc_gate.models.scores import Evaluation
+from mapqc_gate.report import FolderError, ReportError, branding, methods, text
 from mapqc_gate.tables import Tables
 
 if TYPE_CHECKING:
@@ -24,14 +27,6 @@ if TYPE_CHECKING:
     from mapqc_gate.flags import Location
 
 __all__ = ["FolderError", "ReportError", "Result", "save_index"]
-
-_OBS_COLUMNS = {
-    "mapqc_score": "mapqc_score",
-    "distant_share": "mapqc_distant_share",
-    "state": "mapqc_state",
-    "reason": "mapqc_reason",
-}
-"""The columns of `cells` that `annotate` copies, and their names in `obs`."""
 
 
 class Result(Record):
@@ -86,17 +81,40 @@ class Result(Record):
     def branding(self) -> Branding:
         return self._branding
 
-    def annotate(self, adata: AnnData) -> None:
-        """Add `mapqc_score`, `mapqc_distant_share`, `mapqc_state` and `mapqc_reason` to `adata.obs`, in place."""
+    @property
+    def frames(self) -> Frames:
+        """The checks, cell types, samples and other lists as DataFrames."""
+        return Frames(self)
+
+    @property
+    def methods(self) -> str:
+        """The report's methods paragraph."""
+        return methods.paragraph(self, self._tables)
+
+    def evaluate(self) -> Evaluation:
+        """The paper's summary of the scores. The verdict does not rest on it."""
+        self._require_scores()
+        return evaluate(self._tables)
+
+    def annotate(self, adata: AnnData, *, prefix: str = annotating.PREFIX) -> None:
+        """Add columns to `adata.obs`, and a description of the run to `adata.uns["mapqc_run"]`, in place.
+
+        The columns are `mapqc_score`, `mapqc_distant_share`, `mapqc_state`, `mapqc_reason`, and the booleans
+        `mapqc_usable` and `mapqc_case_specific`, which are False for the reference. `prefix` replaces `mapqc`.
+        """
+        self._require_scores()
+        cells = self.cells if "usable" in self.cells else _with_selection(self, self.cells)
+        run = {"name": self.name, "verdict": self.verdict.value, "summary": self.summary}
+        annotating.annotate(adata, cells, self.provenance, run, prefix)
+
+    def neighborhood_cells(self, adata: AnnData, center: str) -> NDArray[np.bool_]:
+        """For each cell of `adata`, whether it lies in the neighborhood around the query cell named `center`."""
+        self._require_scores()
+        return annotating.neighborhood_cells(adata, center, self._tables, self.provenance)
+
+    def _require_scores(self) -> None:
         if self.cells.empty:
             raise ValueError("This result has no scores, since its input was invalid.")
-        rows = _query_rows(adata.obs, self.provenance.query)
-        source = np.full(adata.n_obs, -1)  # each cell's row in `cells`, or -1 for a cell that has none
-        source[rows] = _match(adata.obs_names[rows], self.cells.index)
-        for column, name in _OBS_COLUMNS.items():
-            values = self.cells[column]
-            taken = pd.Series(values.array.take(source, allow_fill=True))
-            adata.obs[name] = taken.array if isinstance(values.dtype, pd.CategoricalDtype) else taken.to_numpy()
 
     def save(self, folder: Location, pdf: bool = False, *, overwrite: bool = False) -> None:
         """Write the result and its reports in place of any earlier ones.
@@ -115,6 +133,10 @@ class Result(Record):
         drawing.add_result(self.record, self._tables, self._branding, pdf=pdf)
         storage.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
         drawing.raise_problems()
+
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `if result:` and `assert result` cannot let a failure through."""
+        return self.verdict is Verdict.PASS
 
     def _repr_html_(self) -> str:
         from mapqc_gate.report.drawing import notebook
@@ -163,21 +185,12 @@ def save_index(
     drawing.raise_problems()
 
 
-def _query_rows(obs: pd.DataFrame, query: Input) -> NDArray[np.intp]:
-    """In a joint file, a reference cell may share its name with a query cell."""
-    if query.columns.role not in obs.columns or query.query_label is None:
-        return np.arange(len(obs))
-    roles = obs[query.columns.role]
-    spellings = [role for role in roles.unique() if meaning(str(role)) == meaning(query.query_label)]
-    return np.flatnonzero(roles.isin(spellings))
-
-
-def _match(names: pd.Index, scored: pd.Index) -> NDArray[np.intp]:
-    if names.equals(scored):
-        return np.arange(len(scored))
-    if names.is_unique and scored.is_unique:
-        found = scored.get_indexer(names)
-        if (found >= 0).any():
-            return found
-        raise ValueError("None of these cells is in the result. Pass the AnnData that was checked.")
-    raise ValueError("Cell names repeat, so cells are matched by order. Pass the AnnData as it was when checked.")
+def _with_selection(record: Record, cells: pd.DataFrame) -> pd.DataFrame:
+    """Version 1 chose no cells, so they are chosen by what it did record."""
+    sound = [group.name for group in record.groups if group.status in (GroupStatus.USABLE, GroupStatus.CASE_SPECIFIC)]
+    limit = record.provenance.limits.set_aside
+    unmixed = [sample.name for sample in record.samples if sample.control and (sample.distant_share or 0) > limit]
+    usable = cells["cell_type"].isin(sound) & ~cells["sample"].isin(unmixed) & (record.verdict is Verdict.PASS)
+    claims = [(each.label, each.group) for group in record.groups for each in group.contrasts if each.retained]
+    claimed = pd.MultiIndex.from_frame(cells[["condition", "cell_type"]]).isin(claims)
+    return cells.assign(usable=usable, case_specific=usable & claimed & cells["state"].isin(["distant", "stranded"]))

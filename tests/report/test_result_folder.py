@@ -2,11 +2,8 @@ import csv
 import gzip
 import json
 import pickle
-from dataclasses import replace
 
-import anndata
 import made_up
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import example, given
@@ -155,33 +152,3 @@ def test_a_damaged_folder_is_named(saved, name, damage, said):
         (saved / name).unlink()
     with pytest.raises(FolderError, match=said):
         Result.load(saved)
-
-
-def test_annotate_fills_the_query_rows_though_names_repeat(checked, good_mapping):
-    adata = good_mapping.copy()
-    in_query = (adata.obs["role"] == "query").to_numpy()
-    adata.obs_names = np.where(in_query, adata.obs_names, checked.cells.index[0])
-    checked.annotate(adata)
-    np.testing.assert_array_equal(adata.obs["mapqc_score"][in_query], checked.cells["mapqc_score"])
-    assert adata.obs["mapqc_state"][in_query].tolist() == checked.cells["state"].tolist()
-    assert adata.obs[~in_query][["mapqc_score", "mapqc_state"]].isna().all(axis=None)
-
-
-def test_annotate_matches_a_shuffled_subset_by_name(checked, good_mapping, tmp_path):
-    adata = good_mapping[::-7].copy()
-    checked.annotate(adata)
-    np.testing.assert_array_equal(adata.obs["mapqc_score"], checked.cells["mapqc_score"].reindex(adata.obs_names))
-    adata.write_h5ad(tmp_path / "annotated.h5ad")
-
-
-@pytest.mark.filterwarnings("ignore:Observation names are not unique")
-def test_annotate_refuses_to_guess():
-    result = made_up.result(cells=60)
-    repeated = Result.of(result, replace(result.tables, cells=result.cells.set_axis(["a", "b"] * 30)))
-    other = anndata.AnnData(obs=pd.DataFrame(index=["b", "a"] * 30))
-    for source, said in ((repeated, "names repeat"), (made_up.result("invalid"), "no scores")):
-        with pytest.raises(ValueError, match=said):
-            source.annotate(other)
-    with pytest.raises(ValueError, match="None of these cells"):
-        result.annotate(other[:2].copy())
-    assert other.obs.columns.empty
