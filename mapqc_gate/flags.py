@@ -39,7 +39,9 @@ class Flag:
     @property
     def key(self) -> str:
         """Its place in a manifest."""
-        return f"columns.{self.keyword}" if self.kind is Kind.COLUMN else self.keyword
+        if self.kind is not Kind.COLUMN:
+            return self.keyword
+        return f"columns.{self.keyword}s" if self.repeated else f"columns.{self.keyword}"
 
     @property
     def setting(self) -> str:
@@ -100,6 +102,13 @@ _TABLE = (
         "Optional: the donor, so that no finding rests on one person's samples.",
     ),
     Flag(
+        "covariate",
+        Kind.COLUMN,
+        "a column such as assay, site, run or sex; repeat the flag for several",
+        "Optional: columns such as assay, site, run or sex, which could pass for the disease.",
+        repeated=True,
+    ),
+    Flag(
         "sample_sheet",
         Kind.FILE,
         "a table with a row a sample, for columns that the data lacks",
@@ -135,6 +144,7 @@ class Flags(TypedDict, total=False):
     case: Sequence[str | int] | str | int | None
     cell_type: str | None
     donor: str | None
+    covariate: Sequence[str] | str | None
     sample_sheet: Location | None
     embedding_before: str | None
     modality: str | None

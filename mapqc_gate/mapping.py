@@ -1,6 +1,7 @@
 """A validated mapping in memory: what validation hands to scoring."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +26,8 @@ class Cells:
     """Sorted text categories, all in use. Missing where a cell has no label; None if no cell has one."""
     umap: NDArray[np.float32] | None = None
     """Two columns, for plots; only where one layout holds both sides."""
+    covariates: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    """By column name, with sorted text categories."""
 
     def __len__(self) -> int:
         return len(self.sample)
@@ -33,6 +36,12 @@ class Cells:
     def control(self) -> NDArray[np.bool_]:
         """By sample."""
         return self.samples["control"].to_numpy(bool)
+
+    @cached_property
+    def cases(self) -> dict[str, NDArray[np.bool_]]:
+        """For each case label, in order, which samples have it."""
+        condition = self.samples["condition"].to_numpy(object)
+        return {label: (condition == label) & ~self.control for label in sorted(set(condition[~self.control]))}
 
     @cached_property
     def donor(self) -> NDArray[np.intp]:
@@ -50,6 +59,7 @@ class Cells:
             samples=self.samples[kept].reset_index(drop=True),
             cell_type=types if types is not None and len(types.categories) else None,
             umap=None if self.umap is None else self.umap[rows],
+            covariates={name: values[rows] for name, values in self.covariates.items()},
         )
 
 

@@ -58,9 +58,10 @@ def draft_manifest(data: Path, folder: Path, **flags: Unpack[Flags]) -> Draft:
     else:
         lines += [f"# {FLAGS['embedding_before'].comment}", f"# {before_note}", "# embedding_before: X_pca"]
     lines += ["", "columns:"]
-    for key in Columns.model_fields:
+    for key in Columns().by_field:
         if key != "role" or joint:
             lines += [f"  {line}" for line in entries[key]]
+    lines += [f"  {line}" for line in _covariates_entry(guesses["covariate"])]
     if joint:
         lines += ["", *entries["query_label"]]
     lines += ["", *entries["control"], "", *_case_entry(guesses["case"], guesses["control"])]
@@ -98,6 +99,12 @@ def _entry(key: str, guessed: Guess, required: bool) -> list[str]:
         by_sheet = " A sample sheet can supply it." if key in ("dataset", "condition") else ""
         lines.append(f"# FILL IN: nothing likely was found.{by_sheet}")
     return [*lines, f"{key}:"]
+
+
+def _covariates_entry(guess: Guess) -> list[str]:
+    """Offered and never taken, since a covariate can change the baseline."""
+    names = ", ".join(map(_scalar, guess.chosen or guess.candidates or ["site"]))
+    return [f"# {FLAGS['covariate'].comment}", f"{'' if guess.chosen else '# '}covariates: [{names}]"]
 
 
 def _undecided(case: Guess) -> tuple[str, ...]:

@@ -99,6 +99,7 @@ REFERENCE_LABELS = ("reference", "ref", "r", "atlas")
 CONTROL_LABELS = ("healthy", "healthy (tumor adjacent)", "normal", "control", "ctrl", "pato:0000461")
 UNCORRECTED_NAMES = r"(x_)?(pca?|pca_reference|lsi|diffmap|mapqc_before|(pca_)?(before|query|unintegrated|uncorrected))"
 """These are often from before the mapping, so they too are offered and never taken."""
+COVARIATE_NAMES = r"assay|chemistry|protocol|suspension_type|site|cent(er|re)|run|batch|sex|age"
 BEFORE_NAMES = r"(x_)?(pca?|(pca_)?(before|query|unintegrated|uncorrected))"
 """The usual names of the query's own embedding from before the mapping."""
 
@@ -121,6 +122,7 @@ def guess_keys(data: CellData, given: GivenFlags, sheet: Path | None) -> dict[st
     for key, pattern in USUAL_NAMES.items():
         guesses[key] = _column(key, _matching(pattern, data.columns), data.columns, active)
     guesses["role"] = _only([name for name in _matching(ROLE_NAMES, data.columns) if _is_role(data, name)])
+    guesses["covariate"] = Guess((), tuple(_matching(COVARIATE_NAMES, data.columns)))
     guesses |= {key: Guess(value if isinstance(value, tuple) else (str(value),), ()) for key, value in given.items()}
 
     roles = _labels(data, guesses["role"].chosen)

@@ -15,10 +15,10 @@ from mapqc_gate.inputs import before, dimensions, embedding, reading
 from mapqc_gate.inputs.embedding import PACKED_BEFORE
 from mapqc_gate.inputs.reading import OpenData, RowsByRole
 from mapqc_gate.inputs.samples import Annotation, Role
-from mapqc_gate.inputs.sheets import check_sheet
+from mapqc_gate.inputs.sheets import SHEET_FIELDS, check_sheet
 from mapqc_gate.inputs.sources import Data, Sources, resolve
 from mapqc_gate.inputs.validation import check_columns
-from mapqc_gate.io.cells import Labels, Matrix, Rows, Sheet, blocks
+from mapqc_gate.io.cells import Labels, Matrix, Rows, Sheet, blocks, covariate_field
 from mapqc_gate.io.files import sha256_of
 from mapqc_gate.io.packed import is_packed, write_packed
 from mapqc_gate.io.writing import require_not_input, require_replaceable, write_atomically
@@ -75,6 +75,7 @@ def pack(
         matrices = _matrices(opened, None if only == "reference" else sources.embedding_before, findings)
         findings.raise_errors()
         columns = {opened.column(field): labels for field, labels in opened.labels.items()}
+        columns |= opened.covariates
         if opened.sheet is not None:
             columns |= _from_sheet(opened, opened.sheet, findings)
         findings.raise_errors()
@@ -170,6 +171,8 @@ def _from_sheet(opened: OpenData, sheet: Sheet, findings: Findings) -> dict[str,
     if "role" in opened.labels:
         split = reading.split_roles(opened, findings, need_query=False)
     cell_codes, distinct = np.empty(opened.data.cells, np.intp), list[Annotation]()
+    named = opened.source.declared.columns.covariates
+    covariates = {name: np.empty(opened.data.cells, object) for name in named if covariate_field(name) in sheet.fields}
     uses = []
     for rows, query_samples in (
         (split.query, frozenset[str]()),
@@ -179,11 +182,13 @@ def _from_sheet(opened: OpenData, sheet: Sheet, findings: Findings) -> dict[str,
             annotations, use = reading.read_annotations(opened, rows, findings, query_samples)
             cell_codes[rows] = len(distinct) + annotations.codes
             distinct += annotations.distinct
+            for name, values in covariates.items():
+                values[rows] = np.asarray(annotations.covariates[name], object)
             if use is not None:
                 uses.append(use)
     check_sheet(uses, findings)
-    columns = {}
-    for field in sorted(sheet.fields - {"sample"}):
+    columns = {name: Labels.of(values, name) for name, values in covariates.items()}
+    for field in sorted(sheet.fields.intersection(SHEET_FIELDS)):
         labels = Labels.of(np.array([each.label(field) for each in distinct], object), field)
         name = opened.column(field)
         taken = field not in opened.labels and name in map(opened.column, opened.labels)

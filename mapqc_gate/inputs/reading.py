@@ -16,7 +16,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.flags import FLAGS
-from mapqc_gate.inputs import copies, dimensions, embedding
+from mapqc_gate.inputs import copies, covariates, dimensions, embedding
 from mapqc_gate.inputs.dimensions import Names
 from mapqc_gate.inputs.embedding import Coordinates
 from mapqc_gate.inputs.expression import ExpressionSource
@@ -43,7 +43,7 @@ from mapqc_gate.inputs.samples import (
 )
 from mapqc_gate.inputs.sheets import SHEET_FIELDS, SheetUse, fill_from_sheet
 from mapqc_gate.inputs.sources import LocatedSource, Sources
-from mapqc_gate.io.cells import CellData, Labels, Matrix, Rows, Sheet
+from mapqc_gate.io.cells import MAX_COVARIATES, CellData, Labels, Matrix, Rows, Sheet, require_within
 from mapqc_gate.io.files import sha256_of
 from mapqc_gate.io.opening import obtain, open_cells
 from mapqc_gate.mapping import Cells
@@ -69,6 +69,8 @@ class OpenData:
     data: CellData
     labels: Mapping[str, Labels]
     """By field, such as `sample`."""
+    covariates: Mapping[str, Labels]
+    """By column."""
     absent: Collection[str]
     """The fields whose named column is not in the data."""
     sheet: Sheet | None
@@ -113,6 +115,7 @@ class RawCells:
     cell_type: pd.Categorical | None
     written_cell_type: pd.Categorical | None
     """With its placeholders and spellings, for the checksum."""
+    covariates: Mapping[str, pd.Categorical]
     sheet_use: SheetUse | None
     sheet_sha256: str | None
     embedding: str | None
@@ -130,7 +133,7 @@ class RawCells:
         if self.coordinates is None or self.coordinates.damaged is not None:
             return None
         table = sample_table(self.samples, self.declared.control, self.role)
-        return Cells(self.coordinates.values, self.sample, table, self.cell_type)
+        return Cells(self.coordinates.values, self.sample, table, self.cell_type, covariates=self.covariates)
 
     @cached_property
     def fingerprint(self) -> copies.Fingerprint | None:
@@ -160,6 +163,8 @@ def open_data(source: LocatedSource, findings: Findings, before: str | None = No
 def open_labels(source: LocatedSource, findings: Findings, *others: str | None) -> Iterator[OpenData]:
     """`open_data`, short of finding the embedding. `others` name those that may be read beside the source's own."""
     declared = source.declared
+    fix = "Name only those that could pass for the disease."
+    require_within(len(declared.columns.covariates), MAX_COVARIATES, "The number of covariates", fix)
     local = obtain(source.place, declared.sha256)
     with open_cells(local, declared, *others) as data:
         sheet, sheet_sha256 = None, None
@@ -168,14 +173,19 @@ def open_labels(source: LocatedSource, findings: Findings, *others: str | None) 
                 sheet, sheet_sha256 = _read_sheet(source.sheet, declared)
 
         labels, absent = {}, []
-        for field, column in declared.columns:
+        for field, column in declared.columns.by_field.items():
             if column is not None:
                 with findings.gathering(f"columns.{field}"):
                     if (found := data.labels(column)) is None:
                         absent.append(field)
                     else:
                         labels[field] = found
-        yield OpenData(source, local, data, labels, absent, sheet, sheet_sha256, None, None)
+        in_data = {}
+        for column in declared.columns.covariates:
+            with findings.gathering("columns.covariates"):
+                if (found := data.labels(column)) is not None:
+                    in_data[column] = found
+        yield OpenData(source, local, data, labels, in_data, absent, sheet, sheet_sha256, None, None)
 
 
 def with_embedding(opened: OpenData, source: LocatedSource, findings: Findings, before: str | None) -> OpenData:
@@ -249,10 +259,13 @@ def read_annotations(
     """As they are spelt in the data and, where that has none, in the sheet."""
     declared = meanings(opened.source.declared.control) | meanings(opened.source.case)
     annotations = annotate(opened.labels, rows, declared)
-    if opened.sheet is None:
-        return annotations, None
-    use = fill_from_sheet(annotations.distinct, opened.sheet, declared, findings, query_samples)
-    return CellAnnotations(annotations.codes, [filled for filled, _ in use.matches]), use
+    use = None
+    if opened.sheet is not None:
+        use = fill_from_sheet(annotations.distinct, opened.sheet, declared, findings, query_samples)
+        annotations = replace(annotations, distinct=[filled for filled, _ in use.matches])
+    in_data = {name: labels[rows] for name, labels in opened.covariates.items()}
+    by_cell = covariates.by_cell(opened.source.declared.columns.covariates, in_data, use, annotations.codes, findings)
+    return replace(annotations, covariates=by_cell), use
 
 
 def _unified(annotations: CellAnnotations, reference: RawCells | None, findings: Findings) -> CellAnnotations:
@@ -261,7 +274,7 @@ def _unified(annotations: CellAnnotations, reference: RawCells | None, findings:
     for field in ("sample", "donor"):
         pairs = zip(annotations.distinct, unified, strict=True)
         _report_spellings(field, [(written.label(field), read.label(field)) for written, read in pairs], findings)
-    return CellAnnotations(annotations.codes, unified)
+    return replace(annotations, distinct=unified)
 
 
 def _report_spellings(
@@ -372,6 +385,7 @@ def _raw_cells(
         left_out=left_out,
         cell_type=cell_type,
         written_cell_type=written,
+        covariates=annotations.covariates,
         sheet_use=sheet_use,
         sheet_sha256=opened.sheet_sha256,
         embedding=opened.embedding,
@@ -469,7 +483,7 @@ def locate_expression(opened: OpenData, rows: Rows, sources: Sources) -> Express
 def read_other_conditions(opened: OpenData, rows: Rows) -> dict[str, list[str]]:
     """The labels on these rows in the first few other columns that are named like a condition."""
     declared, others = opened.source.declared, {}
-    named = {column for _, column in declared.columns}
+    named = set(declared.columns.by_field.values())
     columns = [
         name for name in opened.data.columns if name not in named and re.fullmatch(CONDITION_NAMES, name[:200], re.I)
     ]

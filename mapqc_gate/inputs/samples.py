@@ -37,12 +37,14 @@ class CellAnnotations:
     codes: NDArray[np.intp]
     """Each cell's place in `distinct`."""
     distinct: Sequence[Annotation]
+    covariates: Mapping[str, pd.Categorical]
 
     def of_cells(self, kept: NDArray[np.bool_]) -> Self:
         codes = self.codes[kept]
         counts = np.bincount(codes, minlength=len(self.distinct))
         recounted = (each._replace(cells=count) for each, count in zip(self.distinct, counts.tolist(), strict=True))
-        return type(self)(_without_gaps(codes, counts), [each for each in recounted if each.cells])
+        covariates = {name: values[kept] for name, values in self.covariates.items()}
+        return type(self)(_without_gaps(codes, counts), [each for each in recounted if each.cells], covariates)
 
     def by_cell(self, by_annotation: Sequence[bool]) -> NDArray[np.bool_]:
         return np.array(by_annotation, bool).take(self.codes)
@@ -95,7 +97,7 @@ def annotate(labels: Mapping[str, Labels], rows: Rows, declared: Collection[str]
     counts = np.bincount(codes, minlength=size)
     texts = [_texts(columns.get(field), example[counts > 0], field, declared) for field in SAMPLE_FIELDS]
     distinct = [Annotation(*row) for row in zip(*texts, counts[counts > 0].tolist(), strict=True)]
-    return CellAnnotations(_without_gaps(codes, counts), distinct)
+    return CellAnnotations(_without_gaps(codes, counts), distinct, covariates={})
 
 
 def _texts(column: Labels | None, cells: NDArray[np.intp], field: str, declared: Collection[str]) -> list[str | None]:

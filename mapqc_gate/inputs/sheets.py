@@ -84,7 +84,7 @@ def fill_from_sheet(
         message = f"The sample sheet does not settle every sample: {listed(sorted(problems), 8)}."
         fix = "Give each sample one row that agrees with the data. Where ids recur, give the dataset in both."
         findings.append(codes.SHEET_CONFLICT(message, fix, key="sample_sheet"))
-    return SheetUse(sheet.fields.intersection(SHEET_FIELDS), lines, matches)
+    return SheetUse(sheet.fields - {"sample"}, lines, matches)
 
 
 def _settled(annotation: Annotation, field: str, lines: Sequence[Line], problems: set[str]) -> str | None:
@@ -151,7 +151,7 @@ def _left_incomplete(uses: Sequence[SheetUse]) -> list[Annotation]:
     """On the sides that the sheet describes, the samples without a line that lack a label which it gives."""
     incomplete = []
     for use in uses:
-        given = {field for _, lines in use.matches for line in lines for field in line.labels}
+        given = {field for _, lines in use.matches for line in lines for field in SHEET_FIELDS if field in line.labels}
         for each, lines in use.matches:
             if each.sample is not None and not lines and any(each.label(field) is None for field in given):
                 incomplete.append(each)

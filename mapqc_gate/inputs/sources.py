@@ -19,7 +19,7 @@ from mapqc_gate.io.files import is_address, locate, real, repository_of
 from mapqc_gate.io.opening import Address, name_of
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, encodable, quoted, suggestion
-from mapqc_gate.models.manifest import Columns, Source, Submission
+from mapqc_gate.models.manifest import Source, Submission
 from mapqc_gate.models.policy import Policy
 
 if TYPE_CHECKING:
@@ -297,9 +297,8 @@ def _moved(model: LocatedSource | None, place: Place) -> LocatedSource:
 
 
 def _with_flags(source: LocatedSource, flags: GivenFlags) -> LocatedSource:
-    columns = source.declared.columns.model_copy(
-        update={key: flags[key] for key in Columns.model_fields if key in flags}
-    )
+    named = {FLAGS[key].key.removeprefix("columns."): flags[key] for key in flags if FLAGS[key].kind is Kind.COLUMN}
+    columns = source.declared.columns.model_copy(update=named)
     others = {key: value for key, value in flags.items() if key in Source.model_fields and key != "sample_sheet"}
     source = replace(source, declared=source.declared.model_copy(update={"columns": columns, **others}))
     if isinstance(sheet := flags.get("sample_sheet"), Path):
@@ -310,5 +309,5 @@ def _with_flags(source: LocatedSource, flags: GivenFlags) -> LocatedSource:
 
 
 def _overridden(submission: Submission, flags: GivenFlags) -> list[str]:
-    declared = dict(submission) | dict(submission.columns)
+    declared = dict(submission) | submission.columns.by_field | {"covariate": submission.columns.covariates}
     return [FLAGS[key].option for key in FLAGS if key in flags and key in declared and flags[key] != declared[key]]

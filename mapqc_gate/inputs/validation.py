@@ -14,7 +14,13 @@ from mapqc_gate.inputs.labels import meaning, meanings, with_counts
 from mapqc_gate.inputs.reading import OpenData, RawCells, column_name
 from mapqc_gate.inputs.samples import RawSample, Role, by_id
 from mapqc_gate.inputs.sheets import SHEET_FIELDS
-from mapqc_gate.io.cells import MAX_QUERY_SAMPLES, MAX_SAMPLES_BY_TYPES, require_within
+from mapqc_gate.io.cells import (
+    MAX_QUERY_SAMPLES,
+    MAX_SAMPLES_BY_TYPES,
+    covariate_field,
+    require_few_labels,
+    require_within,
+)
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, all_quoted, counted, listed, quoted, suggestion
@@ -59,7 +65,7 @@ def check_columns(
     settled = set(opened.fields)
     if opened.source.sheet is not None and opened.sheet is None:
         settled.update(SHEET_FIELDS)  # the sheet is reported as unreadable, and may well have them
-    for field, column in opened.source.declared.columns:
+    for field, column in opened.source.declared.columns.by_field.items():
         if field in settled:
             continue
         flag = FLAGS[field]
@@ -70,6 +76,14 @@ def check_columns(
             findings.append(codes.COLUMN_MISSING(message, suggestion(column, opened.data.columns) + fix, key=flag.key))
         elif column is None and field in required:
             findings.append(codes.COLUMN_UNNAMED(f"No {field} column is named.", fix, key=flag.key))
+    if opened.source.borrows_names or (opened.source.sheet is not None and opened.sheet is None):
+        return
+    for column in opened.source.declared.columns.covariates:
+        if column not in opened.covariates and not (opened.sheet and covariate_field(column) in opened.sheet.fields):
+            message = f"The covariate {quoted(column)} is not a column of the data."
+            fix = f"Name a column of the data or its sheet. The data's are: {all_quoted(opened.data.columns, 30)}."
+            nearest = suggestion(column, opened.data.columns)
+            findings.append(codes.COLUMN_MISSING(message, nearest + fix, key="columns.covariates"))
 
 
 def check_reference(reference: RawCells, requirements: Requirements, findings: Findings) -> None:
@@ -161,6 +175,7 @@ def check_query(query: RawCells, requirements: Requirements, findings: Findings)
             design.check_conditions(query, findings)
         _check_sample_ids(query, findings)
         _check_samples(query, findings)
+        _check_covariates(query, findings)
     if query.coordinates is not None and query.embedding is not None:
         with findings.gathering("embedding"):
             _require_undamaged(query.embedding, query.coordinates, query)
@@ -234,6 +249,15 @@ def _check_samples(query: RawCells, findings: Findings) -> None:
         message = f"These samples hold cells of several donors, and count as their main donor's: {all_quoted(pooled)}."
         fix = "If they are pooled libraries, name a sample column that tells their donors apart."
         findings.append(codes.SAMPLE_POOLED(message, fix, key="columns.donor"))
+
+
+def _check_covariates(query: RawCells, findings: Findings) -> None:
+    for name, values in query.covariates.items():
+        with findings.gathering("columns.covariates"):
+            require_few_labels(len(values.categories), name, MAX_QUERY_SAMPLES)
+            if not len(values.categories):
+                message = f"The covariate {quoted(name)} is empty or a placeholder for every query cell."
+                raise InvalidInput(codes.LABELS_MISSING(message, "Fill it in for the query, or leave it out."))
 
 
 def check_together(query: RawCells, reference: RawCells, requirements: Requirements, findings: Findings) -> None:

@@ -24,6 +24,7 @@ MAX_CELL_TYPES = 10_000
 MAX_QUERY_SAMPLES = 10_000  # for a verdict
 MAX_SAMPLES_BY_TYPES = 1_000_000  # for a verdict, whose tables have an entry for each
 MAX_LABEL_LENGTH = 1000
+MAX_COVARIATES = 50
 
 # R's integer NA is the lowest integer, and leaves R as that number.
 _R_INTEGER_NA = frozenset(str(np.iinfo(kind).min) for kind in (np.int32, np.int64))
@@ -134,6 +135,11 @@ class CellData(Protocol):
     def matrix(self, key: str) -> Matrix | None: ...
 
     def names(self, rows: slice) -> pd.Index: ...
+
+
+def covariate_field(column: str) -> str:
+    """What a sheet calls a covariate, so that it cannot be taken for a field such as `donor`."""
+    return f"covariate {column}"
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from mapqc_gate.io.cells import (
     Sheet,
     SheetRow,
     as_text,
+    covariate_field,
     require_room,
     require_short_labels,
     require_within,
@@ -149,7 +150,8 @@ class TableCells:
         if source is None:
             numbered = {place for places in self._families.values() for place in places}
             return set(range(len(header))) - numbered, coordinates
-        named = [_column_of(column, header, self._name) for _, column in source.columns if column]
+        columns = *source.columns.by_field.values(), *source.columns.covariates
+        named = [_column_of(column, header, self._name) for column in columns if column]
         labels = {place for place in (*named, self._name_column) if place is not None}
         return labels, coordinates - labels
 
@@ -258,10 +260,11 @@ def read_sheet(path: Path, columns: Columns) -> Sheet:
     """A table with a row a sample. A field's column has the name that `columns` gives it, or else the field's own."""
     file = path.name
     names = {field: list(dict.fromkeys([getattr(columns, field) or field, field])) for field in _SHEET_FIELDS}
+    names |= {covariate_field(column): [column] for column in columns.covariates}
 
     def fields_named(row: list[str]) -> int:
         present = set(map(loosely, row))
-        found = [field for field in _SHEET_FIELDS if present & set(map(loosely, names[field]))]
+        found = [field for field in names if present & set(map(loosely, names[field]))]
         return len(found) if "sample" in found and len(found) > 1 else 0
 
     kind = identify(path, file)
@@ -270,7 +273,7 @@ def read_sheet(path: Path, columns: Columns) -> Sheet:
     with reading(quoted(file)):
         header, records = (_workbook_table if kind is Format.XLSX else _text_table)(path, fields_named)
         if not header:
-            others = all_quoted(names[field][0] for field in _SHEET_FIELDS[1:])
+            others = all_quoted(names[field][0] for field in names if field != "sample")
             problem = f"no row is a header with {quoted(names['sample'][0])} and at least one of {others}"
             raise malformed(file, problem, "Head the sheet's columns with these names, or name the sheet's own.")
         places = _sheet_places(names, header, file)

@@ -158,7 +158,7 @@ CROWDED = Code(
     "crowded-reference",
     _INFO,
     CheckName.COVERAGE,
-    "The query outnumbers the reference, so some cells have no score.",
+    "The query outnumbers the reference, so some cells are not judged.",
 )
 STRANDED = Code("stranded-controls", _WARNING, CheckName.CONTROL_TEST, "Control cells have no reference near them.")
 SET_ASIDE = Code(
@@ -180,6 +180,18 @@ EVERYWHERE = Code(
 )
 DIFFERENCE_WEAKENED = Code(
     "difference-weakened", _WARNING, CheckName.CASE_TEST, "A cell type lost much of the cases' difference."
+)
+COVARIATE_UNEVEN = Code(
+    "covariate-uneven", _WARNING, CheckName.COVARIATES, "Most case samples have a value that no control has."
+)
+COVARIATE_DIFFERS = Code(
+    "covariate-differs",
+    _WARNING,
+    CheckName.COVARIATES,
+    "The controls differ from most of the reference in one.",
+)
+BASELINE_MATCHED = Code(
+    "baseline-matched", _INFO, CheckName.COVARIATES, "The baseline is the reference samples that match the query."
 )
 UNTESTED = Code(
     "lost-biology-untested", _WARNING, CheckName.STRUCTURE, "The policy accepts that nothing could show lost biology."

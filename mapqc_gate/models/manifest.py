@@ -23,6 +23,7 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$"), BeforeValidator(_low
 # Left out when it is None, so that documents about other files stay as they are.
 Modality = Annotated[str | None, Field(exclude_if=lambda name: name is None)]
 Label = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]}, mode="validation")]
+NameList = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
 LabelList = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=_Typed | list[_Typed])]
 
 
@@ -36,6 +37,13 @@ class Columns(Model):
     cell_type: str | None = None
     role: str | None = None
     """In a joint file, the column that tells query cells from reference cells."""
+    covariates: NameList = Field((), exclude_if=lambda names: not names)
+    """Assay, site, run, sex and the like."""
+
+    @property
+    def by_field(self) -> dict[str, str | None]:
+        """All but the covariates."""
+        return {field: column for field, column in self if field != "covariates"}
 
 
 class Source(Model):

@@ -175,6 +175,33 @@ class Dataset(Model):
     case_share: Share | None = None
 
 
+class CovariateValue(Model):
+    """The query's cells with one value of a covariate, or one range of a quantity."""
+
+    value: str
+    control_samples: int
+    """A sample counts under the value that most of its cells have."""
+    case_samples: int
+    reference_samples: int | None = None
+    """None if the reference lacks the covariate."""
+    control_cells: int
+    case_cells: int
+    control_share: Share | None = None
+    """The distant share of all these control cells together."""
+    case_share: Share | None = None
+
+
+class Covariate(Model):
+    name: str
+    values: tuple[CovariateValue, ...]
+    confounded: tuple[str, ...] = ()
+    """The case labels that have no value in common with the controls."""
+    controls_differ: bool = False
+    """Whether most reference samples have another value than any control."""
+    baseline_samples: int | None = None
+    """Where the baseline was narrowed to the reference samples that match in it, how many those are."""
+
+
 class Input(Model):
     """The query or the reference, as declared and as found."""
 
@@ -212,15 +239,12 @@ class Provenance(Model):
     policy: str | None = None
     """The policy's file name; None where the built-in defaults applied."""
     policy_sha256: str | None = None
-<<<<<<< ours
     flags: dict[str, str | tuple[str, ...]] = {}
     """Those that said where the data is and how to read it, by their names in Python. Files go by name alone."""
-=======
     rules: str | None = None
     """The name of the policy's file of rules."""
     rules_sha256: str | None = None
     """Its checksum. If it imports files beside it, the checksum of what `sha256sum` prints for all, sorted by name."""
->>>>>>> theirs
     overrides: tuple[str, ...] = ()
     """The flags that took the place of a value in the policy or the manifest."""
     parameters: Scoring = Scoring()
@@ -272,6 +296,7 @@ class Record(Model):
     groups: tuple[Group, ...] = ()
     samples: tuple[Sample, ...] = ()
     datasets: tuple[Dataset, ...] = ()
+    covariates: tuple[Covariate, ...] = ()
     checks: tuple[Check, ...]
     findings: tuple[Finding, ...] = ()
     explanation: Explanation | None = None

@@ -1,4 +1,4 @@
-"""The figures of a result: overall, and by case label, cell type, sample and dataset."""
+"""The figures of a result: overall, and by case label, cell type, sample, dataset and covariate."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -10,12 +10,23 @@ from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, GroupStatus, Status
 from mapqc_gate.models.findings import Finding, listed
 from mapqc_gate.models.policy import Limits
-from mapqc_gate.models.result import CaseLabel, Contrast, ControlDonor, ControlTest, Dataset, Group, Sample
+from mapqc_gate.models.result import (
+    CaseLabel,
+    Contrast,
+    ControlDonor,
+    ControlTest,
+    Covariate,
+    CovariateValue,
+    Dataset,
+    Group,
+    Sample,
+)
 from mapqc_gate.tables import CUTOFF
 from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.case import CaseEvidence
 from mapqc_gate.verdict.cell_types import CellTypes
 from mapqc_gate.verdict.control import ControlEvidence, distant_shares
+from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence
 from mapqc_gate.verdict.structure import KeptStructure
 from mapqc_gate.verdict.survey import Survey
 
@@ -191,6 +202,36 @@ def datasets(evidence: ControlEvidence) -> tuple[Dataset, ...]:
         )
         described.append(dataset)
     return tuple(described)
+
+
+def covariate(each: CovariateEvidence, evidence: ControlEvidence, baseline: Baseline) -> Covariate:
+    count, control = len(each.values), evidence.query.control
+    samples = [np.bincount(each.by_sample[side], minlength=count) for side in (control, ~control)]
+    sides = evidence.is_control, ~evidence.is_control
+    cells = [np.bincount(each.codes[side], minlength=count) for side in sides]
+    shares = [distant_shares(evidence.states, each.codes, count, evidence.min_cells, side) for side in sides]
+    theirs = None if each.in_reference is None else np.bincount(each.in_reference + 1, minlength=count + 1)[1:]
+    values = [
+        CovariateValue(
+            value=value,
+            control_samples=samples[0][code],
+            case_samples=samples[1][code],
+            reference_samples=None if theirs is None else theirs[code],
+            control_cells=cells[0][code],
+            case_cells=cells[1][code],
+            control_share=_known(shares[0][code]),
+            case_share=_known(shares[1][code]),
+        )
+        for code, value in enumerate(each.values)
+        if cells[0][code] or cells[1][code]
+    ]
+    return Covariate(
+        name=each.name,
+        values=tuple(values),
+        confounded=tuple(each.confounded),
+        controls_differ=each.controls_differ,
+        baseline_samples=int(baseline.samples.sum()) if each.name in baseline.matched_on else None,
+    )
 
 
 def _known(share: float) -> float | None:

@@ -1,6 +1,6 @@
 """The case test: did the mapping keep the difference between cases and controls?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,6 +41,8 @@ class CaseEvidence:
     off_reference: Bools
     """By query cell."""
     limits: Limits
+    confounded: bool
+    """Whether a covariate could explain any difference, which is then not called the disease's."""
 
     @property
     def limit(self) -> float:
@@ -138,7 +140,7 @@ class CaseEvidence:
         if self.outcome is Status.FAILED:
             return "not-retained"
         if self.claimed:
-            return "retained"
+            return "undecided" if self.confounded else "retained"
         return "no-difference" if self.outcome is Status.PASSED and not self.to_keep else "undecided"
 
 
@@ -146,14 +148,14 @@ def _beyond(regions: Sequence[Region], limit: float) -> list[Region]:
     return [region for region in regions if region.difference.strength(limit) > 1]
 
 
-def case_evidence(mapping: MappedQuery, landmarks: Landmarks, min_cells: int, limits: Limits) -> list[CaseEvidence]:
+def case_evidence(
+    mapping: MappedQuery, landmarks: Landmarks, min_cells: int, limits: Limits, confounded: Collection[str] = ()
+) -> list[CaseEvidence]:
     query, evidence = mapping.query, []
-    condition = query.samples["condition"].to_numpy(object)
     off_reference = landmarks.query_spacing_ratio > constants.OFF_THE_EDGE
-    for label in sorted(set(condition[~query.control])):
-        samples = (condition == label) & ~query.control
+    for label, samples in query.cases.items():
         comparison = Comparison.of(query, samples, min_cells)
-        evidence.append(CaseEvidence(label, samples, mapping, comparison, off_reference, limits))
+        evidence.append(CaseEvidence(label, samples, mapping, comparison, off_reference, limits, label in confounded))
     return evidence
 
 
@@ -193,7 +195,7 @@ def contrasts(evidence: CaseEvidence, types: CellTypes) -> list[Contrast]:
             control_donors=difference.control_donors,
             paired=difference.paired,
             kept=evidence.kept_in(to_keep) if evidence.had_difference else None,
-            retained=evidence.claimed and difference.strength(limit) > 1,
+            retained=evidence.status == "retained" and difference.strength(limit) > 1,
         )
         found.append((difference.strength(limit), contrast))
     return [contrast for _, contrast in sorted(found, key=lambda pair: -pair[0])]
@@ -281,11 +283,11 @@ def _too_little(found: CaseEvidence) -> tuple[str, str]:
 
 
 def case_findings(
-    labels: Sequence[CaseLabel], found: Sequence[Contrast], check: Check, limits: Limits
+    labels: Sequence[CaseLabel], found: Sequence[Contrast], check: Check, limits: Limits, confounded: Collection[str]
 ) -> Iterator[Finding]:
     if check.status is not Status.PASSED:
         return
-    if unshown := [label.label for label in labels if label.status != "retained"]:
+    if unshown := [label.label for label in labels if label.status != "retained" and label.label not in confounded]:
         yield codes.NOT_RETAINED(
             f"No difference beyond the donors' own was shown for {listed(unshown)}.",
             "Do not read what differs there as the disease, nor the lack of a difference as a finding.",

@@ -89,6 +89,13 @@ COLLAPSED = 0.5
 RESCALED = 1.3
 """A spread that is this many times too large or too small is named in the advice."""
 
+# Covariates
+
+MATCHED_DONORS = 6
+"""With fewer, the cut-off for a distant sample is over 3 standard deviations, so matching would only be lenient."""
+MATCHING_GAP = 0.02
+"""The share of the query that may lose its baseline by matching. Those cells could look distant for no fault."""
+
 # Work. These bound time and memory, and move a figure only as any sample of the cells does.
 
 MOST_CELLS = 30_000

@@ -15,6 +15,7 @@ from mapqc_gate.models.findings import Finding, counted, listed
 from mapqc_gate.models.policy import Limits
 from mapqc_gate.models.result import Group
 from mapqc_gate.verdict import constants
+from mapqc_gate.verdict.covariates import CovariateEvidence
 from mapqc_gate.verdict.placement import Spread
 from mapqc_gate.verdict.survey import States, Survey
 
@@ -173,14 +174,16 @@ def control_test(evidence: ControlEvidence, limits: Limits, advice: str, *, one_
     return check.model_copy(update={"status": status, "message": message, "fix": fix, **figures})
 
 
-def control_samples(evidence: ControlEvidence, limits: Limits, advice: str) -> Check:
-    """The median donor must not hide a dataset that does not mix, nor a sample that holds most control cells."""
+def control_samples(
+    evidence: ControlEvidence, covariates: Sequence[CovariateEvidence], limits: Limits, advice: str
+) -> Check:
+    """The median donor must not hide a dataset or a covariate's value that does not mix, nor one large sample."""
     query, name = evidence.query, CheckName.CONTROL_SAMPLES
     pooled = evidence.pooled(evidence.is_control)
     if evidence.donors is None or pooled is None:
         return Check(name=name, status=Status.SKIPPED, message="No control sample has enough judged cells.")
     dataset = query.samples["dataset"].to_numpy(object)
-    if evidence.donors.median > limits.control_share and len(set(dataset)) == 1:
+    if evidence.donors.median > limits.control_share and len(set(dataset)) == 1 and not covariates:
         return Check(name=name, status=Status.SKIPPED, message="Not judged apart: the control test covers them all.")
     failed, doubtful, unchecked = [], [], []
     for each in sorted(set(dataset)):
@@ -192,6 +195,11 @@ def control_samples(evidence: ControlEvidence, limits: Limits, advice: str) -> C
             failed.append(each)
         elif donors.median > limits.set_aside:
             doubtful.append(each)
+    for covariate in covariates:
+        for code in np.unique(covariate.by_sample[query.control]):
+            donors = evidence.donors_of(covariate.by_sample == code)
+            if donors and donors.status(limits.control_share, evidence.usual or 0) is Status.FAILED:
+                failed.append(f"{covariate.name} {covariate.values[code]}")
 
     unmixed = unmixed_samples(evidence, limits)
     if failed:
@@ -280,9 +288,9 @@ def control_findings(evidence: ControlEvidence, limits: Limits, *, one_study: bo
         )
     if (crowded := np.count_nonzero(states.crowded & controls)) > constants.WORTH_A_WORD * controls.sum():
         yield codes.CROWDED(
-            f"Around {crowded:,} control cells the query outnumbers the reference too far for a score. "
+            f"{crowded:,} control cells were not judged, since the query far outnumbers the reference around them. "
             "They lie among reference cells, so they do not count as stranded.",
-            "Nothing: this is no batch effect. To score these cells, raise scoring.k_max in the policy.",
+            "Nothing: this is no batch effect. To judge these cells, raise scoring.k_max in the policy.",
         )
     if (stranded := states.stranded[controls].mean()) > constants.WORTH_A_WORD:
         yield codes.STRANDED(

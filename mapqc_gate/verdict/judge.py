@@ -11,6 +11,7 @@ from mapqc_gate.models.result import CaseTest, ControlTest, Kept, Provenance, Re
 from mapqc_gate.tables import Tables
 from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection, tables
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
+from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence, covariate_check, covariate_findings
 from mapqc_gate.verdict.structure import KeptStructure, structure
 from mapqc_gate.verdict.survey import Progress, Survey
 
@@ -24,12 +25,16 @@ def judge(
         return _invalid(prepared), Tables()
     query, one_study = mapping.query, mapping.reference.samples["dataset"].nunique() == 1
     scoring = policy.scoring.model_copy(update={"exclude_same_dataset": False}) if one_study else policy.scoring
+    covariates = [CovariateEvidence.of(name, mapping, scoring.min_cells) for name in query.covariates]
+    confounded = {label for each in covariates for label in each.confounded}
+    baseline = Baseline.of(covariates, mapping, scoring)
+    mapping = baseline.apply(mapping)
 
     survey, controls = survey_controls(mapping, scoring, limits.control_share, threads, progress)
     spread = placement.Spread.of(query, survey.landmarks)
     misplaced = placement.misplaced_types(mapping, survey.landmarks)
     kept = None if mapping.before is None else KeptStructure.of(query, mapping.before, query.embedding)
-    cases = case.case_evidence(mapping, survey.landmarks, scoring.min_cells, limits)
+    cases = case.case_evidence(mapping, survey.landmarks, scoring.min_cells, limits, confounded)
 
     types = cell_types(mapping, threads)
     cell_table = tables.cells(survey, controls.states, types)
@@ -46,8 +51,9 @@ def judge(
         control.coverage(controls, limits),
         control.baseline(survey),
         control_test,
-        control.control_samples(controls, limits, advice),
+        control.control_samples(controls, covariates, limits, advice),
         placement.cases_mapped(query, survey.landmarks),
+        *([covariate_check(covariates, query)] if covariates else []),
         case_test,
         structure(mapping, kept, policy, threads),
         placement.spread_check(spread, control_test),
@@ -62,7 +68,8 @@ def judge(
         *prepared.findings,
         *control.control_findings(controls, limits, one_study=one_study),
         *breakdown.set_aside_findings(groups, control_test),
-        *case.case_findings(labels, all_contrasts, case_test, limits),
+        *case.case_findings(labels, all_contrasts, case_test, limits, confounded),
+        *covariate_findings(covariates, baseline, query),
         *decide.remarks(decision, policy, prepared.name),
     ]
     record = Record(
@@ -79,6 +86,7 @@ def judge(
         groups=breakdown.with_cell_counts(groups, types, cell_table),
         samples=breakdown.samples(survey, controls, types, cell_table, limits),
         datasets=breakdown.datasets(controls),
+        covariates=tuple(breakdown.covariate(each, controls, baseline) for each in covariates),
         provenance=_resolved(prepared.provenance, policy, survey, types),
     )
     return record, tabulating.tables(survey.mapping, survey.neighborhoods, survey.scorer.codes, cell_table)

@@ -33,13 +33,12 @@ def case_specific(query: Cells, types: CellTypes, groups: Sequence[Group], chose
     specific = np.zeros(len(query), bool)
     order = order_of(query)
     order = order[chosen[order]]
-    condition = query.samples["condition"].to_numpy(object)
     for code, group in enumerate(groups):
         if labels := [contrast.label for contrast in group.contrasts if contrast.retained]:
             rows = order[types.codes[order] == code]
             controls = rows[query.control[query.sample[rows]]]
             for label in labels:
-                cases = rows[(condition == label)[query.sample[rows]]]
+                cases = rows[query.cases[label][query.sample[rows]]]
                 specific[cases] = _among_cases(query, cases, controls, threads)
     return specific
 
