@@ -13,9 +13,22 @@ if TYPE_CHECKING:
     from mapqc_gate.models.policy import Policy
     from mapqc_gate.result import Result
     from mapqc_gate.scoring import Scores, score
+    from mapqc_gate.verification import verify
 
 __version__ = "0.1.0"
-__all__ = ["Policy", "Result", "Scores", "Verdict", "calibrate", "check", "explain", "pack", "score", "validate"]
+__all__ = [
+    "Policy",
+    "Result",
+    "Scores",
+    "Verdict",
+    "calibrate",
+    "check",
+    "explain",
+    "pack",
+    "score",
+    "validate",
+    "verify",
+]
 
 # Every pytest run in the environment imports this package, so its names load on first use.
 _HOMES = {
@@ -29,6 +42,7 @@ _HOMES = {
     "pack": "inputs.packing",
     "score": "scoring",
     "validate": "api",
+    "verify": "verification",
 }
 _MODULES = ("plot", "simulate", "testing")
 

@@ -94,6 +94,25 @@ def _report(parser: ArgumentParser) -> None:
     _add_force_flag(parser)
 
 
+def _verify(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="RESULT_DIR", help="the folder of one result")
+    parser.add_argument("input", metavar="INPUT", help="the data file or the manifest that it claims to be of")
+    _add_baseline_flags(parser)
+    _add_printing_flags(parser)
+    _add_scoring_flags(parser)
+    _add_data_flags(parser)
+    _add_expression_flags(parser)
+    parser.epilog = "Exits 0 if the inputs give the result, and 1 if not. Only flags that name a file need repeating."
+
+
+def _diff(parser: ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD_DIR", help="a result folder, or that of a run of several")
+    parser.add_argument("new", type=Path, metavar="NEW_DIR", help="the same, of a later run")
+    parser.add_argument("--markdown", action="store_true", help="print Markdown, as for a pull request")
+    _add_printing_flags(parser)
+    parser.epilog = "Exits 1 if a verdict has changed, and 0 if none has."
+
+
 class Command(NamedTuple):
     module: str
     """The module of this package that has a function of the command's name."""
@@ -110,6 +129,8 @@ COMMANDS = {
     "calibrate": Command("preparing", _calibrate, "write a policy with limits that suit a reference"),
     "compare": Command("results", _compare, "set the results of several mappings side by side"),
     "report": Command("results", _report, "draw the reports again from a result folder"),
+    "verify": Command("proving", _verify, "compute a result again from its inputs, and say what differs"),
+    "diff": Command("proving", _diff, "list the verdicts that changed between two runs, and why"),
     "explain": Command("checking", _check, "add the genes behind distant cells, and second opinions"),
 }
 _EXIT_CODES = """\
@@ -152,6 +173,10 @@ def data_flags(args: Namespace) -> Flags:
 
 def _add_inputs(parser: ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a data file, a manifest, or a folder of manifests")
+    _add_baseline_flags(parser)
+
+
+def _add_baseline_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--reference", metavar="FILE", help="the reference, where the data holds only the query")
     parser.add_argument("--policy", metavar="FILE", help="a mapqc-policy.yaml (default: the built-in limits)")
 
