@@ -47,6 +47,10 @@ def _contradictions(record: Record) -> Iterator[str]:
         yield "the control test does not agree with the figures under `control`, or with the limit"
     if not _case_test_fits(checks[CheckName.CASE_TEST], record):
         yield "the case test does not agree with the labels under `case`"
+    if any(covariate.confounded for covariate in record.covariates):
+        covariates = checks.get(CheckName.COVARIATES)
+        if covariates is None or covariates.status in (Status.PASSED, Status.SKIPPED):
+            yield "the cases are confounded with a covariate, and no check says so"
 
 
 def _expected_checks(record: Record) -> list[CheckName]:
