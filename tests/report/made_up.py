@@ -28,10 +28,12 @@ LONG = "肺胞マクロファージ Альвеолярный макрофаг κ
 _FAILING = {"under-integrated": CheckName.CONTROL_TEST, "over-integrated": CheckName.CASE_TEST}
 
 
-def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=0.06, name="lab", waiver=None):
+def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=None, name="lab", waiver=None):
     """`label` starts every piece of users' text."""
     if verdict == "invalid":
         return _invalid(label, name)
+    if share is None:
+        share = 0.4 if verdict == "under-integrated" else 0.06
     names = [f"{label}sample {number}" for number in range(samples)]
     kinds = [f"{label}type {number}" for number in range(types)]
     tables = _tables(names, kinds, label, cells)
