@@ -6,16 +6,18 @@ The command line, pytest and the GitHub Action all go through here. `manifests` 
 import os
 import re
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import groupby
 from pathlib import Path
 
 from mapqc_gate import __version__, api, manifests
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Prepared, ReferenceCache, prepare, submission_name
+from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.io.documents import files_read, read_policy
 from mapqc_gate.io.files import distinct_path, real
 from mapqc_gate.io.writing import locked, require_apart
@@ -36,17 +38,21 @@ _CHECKSUM_SUFFIX = re.compile(r"~[0-9a-f]{8}\Z")
 
 @dataclass(frozen=True)
 class Job:
-    """One submission of a run."""
+    """One submission of a run, or one of its embeddings."""
 
     data: str
     """The path of its manifest or its data, as it was given or found."""
     name: str
-    """What its result and the policy's waivers call it."""
+    """What the policy's waivers call it."""
     key: str
     """Names its result folder. No other job of the run has it."""
     namesakes: tuple[Path, ...] = ()
     """The other manifests of its name. They make it invalid, since it would get their waivers."""
     obstacle: Obstacle | None = None
+    label: str | None = None
+    """What its result calls it, in place of `name`."""
+    embedding: str | None = None
+    """Where the run compares several."""
 
 
 class NoManifests(ValueError):
@@ -92,6 +98,33 @@ def name_jobs(found: Mapping[str, Obstacle | None], root: Path | None = None) ->
         else:  # named by its path, so that it gets none of the waivers for the shared name
             jobs.append(Job(data, encodable(path), key, obstacle=found[data]))
     return jobs
+
+
+def by_embedding(jobs: Sequence[Job], embeddings: Sequence[str]) -> list[Job]:
+    """Each job once for each embedding. Where there is one job, the embeddings alone name the folders."""
+    split = []
+    for job in jobs:
+        if job.obstacle:  # it has no data to hold them
+            split.append(job)
+            continue
+        for embedding in embeddings:
+            key = folder_name(embedding if len(jobs) == 1 else f"{job.key}.{embedding}")
+            split.append(replace(job, key=key, label=f"{job.label or job.name} ({embedding})", embedding=embedding))
+    sharing = Counter(job.key.casefold() for job in split)
+    return [
+        job
+        if sharing[job.key.casefold()] == 1
+        else replace(job, key=_with_checksum(job.key, f"{job.data}/{job.label}"))
+        for job in split
+    ]
+
+
+def with_readers(jobs: Iterable[Job]) -> Iterator[tuple[Job, Reader | None]]:
+    """The jobs of one submission's embeddings share a reader, which closes when the last of them is done."""
+    for _, group in groupby(jobs, key=lambda job: job.data):
+        own = list(group)
+        with Reader([job.embedding for job in own]) if len(own) > 1 else nullcontext() as reader:
+            yield from ((job, reader) for job in own)
 
 
 def folder_name(name: str) -> str:
@@ -221,15 +254,15 @@ class Batch:
         inputs = [job.data for job in jobs if not job.obstacle]
         return files_read([*inputs, self.reference, self.expression, self.flags.get("sample_sheet")], self.policy)
 
-    def validate(self, job: Job) -> api.Validation:
-        return api.Validation.of(self._prepare(job))
+    def validate(self, job: Job, reader: Reader | None = None) -> api.Validation:
+        return api.Validation.of(self._prepare(job, reader))
 
-    def judge(self, job: Job, progress: Progress | None = None) -> Result:
+    def judge(self, job: Job, progress: Progress | None = None, reader: Reader | None = None) -> Result:
         if self.explain:
             from mapqc_gate.explaining import judge_and_explain
 
-            return judge_and_explain(self._prepare(job), threads=self.threads, progress=progress)
-        return api.judge(self._prepare(job), threads=self.threads, progress=progress)
+            return judge_and_explain(self._prepare(job, reader), threads=self.threads, progress=progress)
+        return api.judge(self._prepare(job, reader), threads=self.threads, progress=progress)
 
     def run(
         self,
@@ -238,29 +271,32 @@ class Batch:
         progress_for: Callable[[str], AbstractContextManager[Progress | None]] = _without_progress,
     ) -> Iterator[Outcome]:
         """Judge and save each job in turn. A failure on one does not cost the others their results."""
-        for job in jobs:
+        for job, reader in with_readers(jobs):
             try:
-                with progress_for(job.name) as progress:
-                    result = self.judge(job, progress)
+                with progress_for(job.label or job.name) as progress:
+                    result = self.judge(job, progress, reader)
                     outcome = Outcome(job, result, destination.save(job, result))
             except Exception as error:
                 traceback.clear_frames(error.__traceback__)  # they hold the submission's data
                 outcome = Outcome(job, None, error)
             yield outcome
 
-    def _prepare(self, job: Job) -> Prepared:
+    def _prepare(self, job: Job, reader: Reader | None) -> Prepared:
         if job.obstacle:
             return self._unread(job, _obstacle_finding(job.obstacle, Path(job.data).name))
+        flags = self.flags if job.embedding is None else self.flags | Flags(embedding=job.embedding)
         prepared = prepare(
             job.data,
             reference=self.reference,
             policy=self.policy,
             expression=self.expression,
             layer=self.layer,
+            name=job.label,
             seed=self.seed,
             root=self.root,
             cache=self.cache,
-            **self.flags,
+            reader=reader,
+            **flags,
         )
         if job.namesakes:
             return prepared.refused(self._name_shared(job))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -12,6 +14,7 @@ from mapqc_gate.inputs import ambiguity, before, design, policy_notes, provenanc
 from mapqc_gate.inputs.ambiguity import OtherReading
 from mapqc_gate.inputs.before import Before
 from mapqc_gate.inputs.expression import ExpressionSource
+from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
 from mapqc_gate.inputs.samples import count_of
 from mapqc_gate.inputs.sources import Data as Data
@@ -23,7 +26,7 @@ from mapqc_gate.io.opening import stamp
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import CheckName
-from mapqc_gate.models.findings import Finding, Findings, Severity
+from mapqc_gate.models.findings import Finding, Findings, Severity, encodable
 from mapqc_gate.models.findings import InvalidInput as InvalidInput
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import DesignRow, Input, Provenance
@@ -32,6 +35,7 @@ from mapqc_gate.models.result import DesignRow, Input, Provenance
 @dataclass(frozen=True)
 class Prepared:
     name: str
+    """What the policy's waivers call the submission."""
     title: str | None
     policy: Policy
     """With the caller's overrides applied; the defaults if there is none, or if it could not be read."""
@@ -46,6 +50,8 @@ class Prepared:
     design: tuple[DesignRow, ...] = ()
     other_readings: tuple[OtherReading, ...] = ()
     """Where labels are ambiguous, the readings that must give the same verdict as `mapping`."""
+    label: str | None = None
+    """The caller's name for the result, in place of `name`. It has no bearing on waivers."""
 
     def refused(self, error: Finding) -> Prepared:
         return replace(self, findings=(error, *self.findings), mapping=None, other_readings=())
@@ -86,11 +92,15 @@ class ReferenceCache:
         self._reference: _CheckedReference | None = None
 
     def load(
-        self, source: LocatedSource, requirements: Requirements, query_samples: frozenset[str] = frozenset()
+        self,
+        source: LocatedSource,
+        requirements: Requirements,
+        reader: Reader,
+        query_samples: frozenset[str] = frozenset(),
     ) -> _CheckedReference:
         file_state = stamp(source.place, source.declared.embedding)
         if file_state is None:  # an AnnData, which its owner may change
-            return _load_reference(source, requirements, query_samples)
+            return _load_reference(source, requirements, reader, query_samples)
         sheet_state = None if source.sheet is None else (stamp(source.sheet, None), query_samples)
         key = (
             file_state,
@@ -103,7 +113,7 @@ class ReferenceCache:
         )
         if self._reference is None or key != self._key:
             self._reference = None  # so that two references are never in memory at once
-            self._key, self._reference = key, _load_reference(source, requirements, query_samples)
+            self._key, self._reference = key, _load_reference(source, requirements, reader, query_samples)
         return self._reference
 
 
@@ -114,16 +124,20 @@ def prepare(
     policy: Policy | Location | None = None,
     expression: Data | None = None,
     layer: str | None = None,
+    name: str | None = None,
     seed: int | None = None,
     root: Location | None = None,
     cache: ReferenceCache | None = None,
+    reader: Reader | None = None,
     **flags: Unpack[Flags],
 ) -> Prepared:
     """Read and validate a submission. Bad input gives findings; only a wrong call or a failed service raises.
 
     `root` is the repository that a manifest may not leave, and where the paths of a `Policy` object start.
-    A batch passes one `cache` to all its calls, so that their reference is read once.
+    A batch passes one `cache` to all its calls, so that their reference is read once. The calls for several embeddings
+    of one submission share a `reader`.
     """
+    label = checked_name(name)
     findings, repository = Findings(), None if root is None else Path(root)
     sources = resolve(
         data,
@@ -139,13 +153,16 @@ def prepare(
     checked = _CheckedMapping()
     if sources.policy.readable:
         requirements = Requirements.for_verdict(sources.policy.policy.scoring)
-        checked = _load_mapping(sources, requirements, cache or ReferenceCache(), findings)
+        with Reader() if reader is None else nullcontext(reader) as reader:
+            checked = _load_mapping(sources, requirements, cache or ReferenceCache(), reader, findings)
     if sources.policy.path is not None and sources.reference is None and checked.reference is not None:
         findings.append(_unpinned(from_manifest=sources.manifest is not None))
     if reference is None and sources.reference is not None and checked.reference is not None:
         _check_sheet_is_pinned(checked.reference, findings)
 
     command = provenance.command(sources, data, reference, seed, repository)
+    if command and label:
+        command += f" --name={shlex.quote(label)}"
     record = provenance.record(sources, checked.query, checked.reference, checked.before, command)
     findings.extend(policy_notes.passed_over(data, policy))
     findings.extend(
@@ -163,7 +180,19 @@ def prepare(
         expression=checked.expression if valid else None,
         design=design.read_back(checked.query, checked.reference),
         other_readings=checked.other_readings if valid else (),
+        label=label,
     )
+
+
+def checked_name(name: object) -> str | None:
+    """A wrong call raises `TypeError` or `ValueError`."""
+    if name is None:
+        return None
+    if not isinstance(name, str):
+        raise TypeError(f"`name` must be text, not {type(name).__name__}.")
+    if not name.strip():
+        raise ValueError("`name` must not be empty.")
+    return encodable(name)
 
 
 def prepare_for_scoring(
@@ -178,7 +207,8 @@ def prepare_for_scoring(
     findings = Findings()
     sources = resolve(data, flags, findings, reference=reference)
     requirements = Requirements(False, exclude_same_dataset, min_reference_samples)
-    mapping = _load_mapping(sources, requirements, ReferenceCache(), findings).mapping
+    with Reader() as reader:
+        mapping = _load_mapping(sources, requirements, ReferenceCache(), reader, findings).mapping
     if mapping is None:
         raise InvalidInput(*findings.errors)
     return mapping
@@ -191,7 +221,8 @@ def load_reference(
     findings, raw = Findings(), None
     source, rules = resolve_reference(data, flags, policy, findings)
     if source is not None and not findings:
-        raw, problems = _load_reference(source, Requirements.for_verdict(rules.scoring), frozenset())
+        with Reader() as reader:
+            raw, problems = _load_reference(source, Requirements.for_verdict(rules.scoring), reader, frozenset())
         findings.extend(problems)
     elif not findings:
         findings.append(codes.REFERENCE_MISSING("No reference is given.", "Give its file, or a policy that pins it."))
@@ -200,24 +231,31 @@ def load_reference(
 
 
 def _load_mapping(
-    sources: Sources, requirements: Requirements, cache: ReferenceCache, findings: Findings
+    sources: Sources, requirements: Requirements, cache: ReferenceCache, reader: Reader, findings: Findings
 ) -> _CheckedMapping:
     if sources.query is None:
         return _CheckedMapping()
-    with findings.gathering("data"), reading.open_data(sources.query, findings, sources.embedding_before) as opened:
-        return _load_from(opened, sources, requirements, cache, findings)
+    with findings.gathering("data"):
+        opened = reader.open("query", sources.query, findings, sources.embedding_before)
+        return _load_from(opened, sources, requirements, cache, reader, findings)
     if sources.reference is None:
         return _CheckedMapping()
-    reference = cache.load(sources.reference, requirements)  # the query is unreadable, and the reference may be too
+    # The query is unreadable, and the reference may be too.
+    reference = cache.load(sources.reference, requirements, reader)
     findings.extend(reference.findings)
     return _CheckedMapping(reference=reference.raw)
 
 
 def _load_from(
-    opened: OpenData, sources: Sources, requirements: Requirements, cache: ReferenceCache, findings: Findings
+    opened: OpenData,
+    sources: Sources,
+    requirements: Requirements,
+    cache: ReferenceCache,
+    reader: Reader,
+    findings: Findings,
 ) -> _CheckedMapping:
     rows = _split(opened, findings)
-    reference, problems = _reference_for(opened, rows, sources, requirements, cache)
+    reference, problems = _reference_for(opened, rows, sources, requirements, cache, reader)
     findings.extend(problems)
 
     # Flags that name columns on both sides may name one that only the reference has.
@@ -239,9 +277,11 @@ def _load_from(
         design.check_other_columns(query, reading.read_other_conditions(opened, query.rows), findings)
     expression, earlier = reading.locate_expression(opened, query.rows, sources), None
     if requirements.verdict:
-        mapped = None if query.cells is None else query.cells.embedding
         with findings.gathering("embedding_before" if sources.embedding_before else None):
-            earlier = before.load(opened.data, query.rows, sources.embedding_before, expression, mapped, findings)
+            found = reader.before(opened, query.rows, sources.embedding_before, expression, findings)
+            if found is not None and query.cells is not None:
+                before.require_no_copy(found, query.cells.embedding)
+            earlier = found
     if reference is None:
         return _CheckedMapping(query, before=earlier)
     if requirements.verdict:
@@ -285,26 +325,32 @@ def _split(opened: OpenData, findings: Findings) -> RowsByRole:
 
 
 def _reference_for(
-    query: OpenData, rows: RowsByRole, sources: Sources, requirements: Requirements, cache: ReferenceCache
+    query: OpenData,
+    rows: RowsByRole,
+    sources: Sources,
+    requirements: Requirements,
+    cache: ReferenceCache,
+    reader: Reader,
 ) -> _CheckedReference:
     query_samples = reading.sample_ids(query, rows.query)
     if (separate := sources.reference) is not None:
         # The policy's own sheet describes no query, and no submission may change how it is read.
-        return cache.load(separate, requirements, query_samples if separate.shares_sheet else frozenset())
+        return cache.load(separate, requirements, reader, query_samples if separate.shares_sheet else frozenset())
     if rows.reference is None:
         return _CheckedReference(None, ())
     if "reference_embedding" in sources.flags:
         source = replace(with_reference_embedding(query.source, sources.flags), shares_sheet=True)
-        return _load_reference(source, requirements, query_samples)
+        return _load_reference(source, requirements, reader, query_samples)
     return _reference_from(query, rows.reference, requirements, query_samples)
 
 
 def _load_reference(
-    source: LocatedSource, requirements: Requirements, query_samples: frozenset[str]
+    source: LocatedSource, requirements: Requirements, reader: Reader, query_samples: frozenset[str]
 ) -> _CheckedReference:
     """A reference in a file of its own."""
     about_file, checked = Findings(), _CheckedReference(None, ())
-    with about_file.gathering(), reading.open_data(source, about_file) as opened:
+    with about_file.gathering():
+        opened = reader.open("reference", source, about_file)
         required = requirements.fields("reference")
         optional = {"dataset", "condition", "donor", "cell_type", "role"} - set(required)
         validation.check_columns(

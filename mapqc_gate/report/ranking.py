@@ -1,21 +1,32 @@
-"""Ranks several results: by verdict, then by the controls' distant share."""
+"""Ranks several results: by verdict, then by the batch effect that they removed and the biology that they kept."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from urllib.parse import quote
 
-from mapqc_gate.models.checks import Verdict
+from mapqc_gate.models.checks import CheckName, Verdict
 from mapqc_gate.models.findings import listed
 from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import figures, storage, text
+from mapqc_gate.report import figures, layout, storage, text
+
+BIOLOGY_WEIGHT = 0.6
+"""In the overall score; the batch effect has the rest. Biology weighs more, since erasing it also mixes the cells."""
+_LARGEST_FIGURE = 30
+"""Mappings. More could not be told apart."""
 
 # The verdict comes first, since a mapping that erases all differences has the lowest control share of all.
-_TIERS = {Verdict.PASS: 0, Verdict.INCONCLUSIVE: 1, Verdict.UNDER_INTEGRATED: 2, Verdict.OVER_INTEGRATED: 2}
+_TIERS = {
+    Verdict.PASS: 0,
+    Verdict.INCONCLUSIVE: 1,
+    Verdict.UNDER_INTEGRATED: 2,
+    Verdict.OVER_INTEGRATED: 2,
+    Verdict.INVALID: 3,
+}
 _SETTINGS: dict[str, Callable[[Record], object]] = {
-    "references": lambda record: record.provenance.reference.content_sha256,
     "rules": lambda record: record.version,
     "limits": lambda record: record.provenance.limits,
     "scoring parameters": lambda record: record.provenance.parameters.model_dump_json(
@@ -37,51 +48,99 @@ class Place:
     name: str
     record: Record
     link: str
-    rank: int | None
+    batch_removed: float | None
+    """The share of the median control donor's cells that mix: 1 less the control share."""
+    biology_kept: float | None
+    """The mean of the `measures`. None if it lacks one of them, or if there are none."""
+    measures: tuple[str, ...]
+    """Those of the biology that these results can be compared by."""
+    rank: int | None = None
     """None for invalid input."""
-    level_with: str | None
+    level_with: str | None = None
     """The result whose rank it shares, since the two differ by no more than noise."""
+
+    @property
+    def batch_weight(self) -> float:
+        return 1 - BIOLOGY_WEIGHT if self.measures else 1
+
+    @property
+    def overall(self) -> float | None:
+        if self.batch_removed is None or (self.measures and self.biology_kept is None):
+            return None
+        return self.batch_weight * self.batch_removed + BIOLOGY_WEIGHT * (self.biology_kept or 0)
 
 
 def rank(candidates: Sequence[Candidate]) -> list[Place]:
+    measures = _shared_measures([candidate.record for candidate in candidates])
     places: list[Place] = []
     leader = None
-    for position, candidate in enumerate(sorted(candidates, key=lambda candidate: _order(candidate.record)), start=1):
-        link = quote((candidate.folder / storage.HTML).as_posix())
-        if candidate.record.verdict is Verdict.INVALID:
-            places.append(Place(candidate.name, candidate.record, link, None, None))
-        elif leader and _within_noise(leader.record, candidate.record):
-            places.append(Place(candidate.name, candidate.record, link, leader.rank, leader.name))
+    for position, place in enumerate(sorted((_unranked(each, measures) for each in candidates), key=_order), start=1):
+        if place.record.verdict is Verdict.INVALID:
+            places.append(place)
+        elif leader and _within_noise(leader, place):
+            places.append(replace(place, rank=leader.rank, level_with=leader.name))
         else:
-            leader = Place(candidate.name, candidate.record, link, position, None)
+            leader = replace(place, rank=position)
             places.append(leader)
     return places
+
+
+def best(places: Sequence[Place]) -> Place | None:
+    """The first of the ranked places, if it passed."""
+    return places[0] if places and places[0].record.verdict is Verdict.PASS else None
 
 
 def conclusion(places: Sequence[Place]) -> str:
     passing = [place for place in places if place.record.verdict is Verdict.PASS]
     if not passing:
         return "None of these mappings passes."
-    best = [place for place in passing if place.rank == 1]
+    first = [place for place in passing if place.rank == 1]
     count = f"{len(passing)} of {len(places)} {'passes' if len(passing) == 1 else 'pass'}"
     if waived := sum(bool(text.waived(place.record)) for place in passing):
         count += f" ({waived} with waivers)"
-    if len(best) > 1:
-        others = best[1].name if len(best) == 2 else f"{len(best) - 1} others"
-        return f"{count}. {best[0].name} and {others} share first place: their difference is within the noise."
-    return f"{count}. {best[0].name} ranks first."
+    if len(first) > 1:
+        others = first[1].name if len(first) == 2 else f"{len(first) - 1} others"
+        return f"{count}. {first[0].name} and {others} share first place: their difference is within the noise."
+    return f"{count}. {first[0].name} ranks first."
 
 
 def caveat(places: Sequence[Place]) -> str | None:
     scored = [place.record for place in places if place.rank]
     unlike = [name for name, setting in _SETTINGS.items() if len(set(map(setting, scored))) > 1]
+    advice = ""
+    if _references_differ(scored):
+        unlike.insert(0, "references")
+        advice = " To see which verdicts a new reference has changed, run `mapqc-gate diff OLD_DIR NEW_DIR`."
     if not unlike:
         return None
-    return f"These results have different {' and '.join(unlike)}, so their figures are not like for like."
+    return f"These results have different {' and '.join(unlike)}, so their figures are not like for like.{advice}"
 
 
 def unjudged_note(names: Sequence[str]) -> str:
     return f"This list is incomplete: there is no result for {listed(names)}."
+
+
+def row(place: Place) -> dict[str, object]:
+    """Its line in a table for programs. None stands for what could not be measured."""
+    record, contrast = place.record, text.best_contrast(place.record)
+    return {
+        "name": place.name,
+        "rank": place.rank,
+        "verdict": record.verdict.value,
+        "overall": place.overall,
+        "batch_removed": place.batch_removed,
+        "biology_kept": place.biology_kept,
+        "control_share": record.control.distant_share,
+        "separation": contrast.excess if contrast else None,
+        "kept_difference": record.kept.difference if record.kept else None,
+        "kept_structure": record.kept.structure if record.kept else None,
+        "summary": record.summary,
+    }
+
+
+def plotted(places: Sequence[Place]) -> list[Place]:
+    """Those that have a point in the figure of batch removed against biology kept."""
+    return [place for place in places if place.batch_removed is not None and place.biology_kept is not None]
 
 
 def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Sequence[str] = ()) -> dict[str, Any]:
@@ -105,6 +164,10 @@ def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Seque
         "caveat": caveat(places),
         "unjudged": unjudged_note(unjudged) if unjudged else None,
         "tally": text.tally(place.record for place in places),
+        "severity": {verdict: number for number, verdict in enumerate(_TIERS)},
+        "measures": places[0].measures if places else (),
+        "biology_weight": BIOLOGY_WEIGHT,
+        "trade_off": _trade_off(plotted(places)),
         "figure": figures.heat_map("Distant share of each result's controls in each cell type", rows, groups),
         "branding": branding,
         "print": False,
@@ -112,23 +175,82 @@ def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Seque
     }
 
 
-def _tier(record: Record) -> tuple[int, bool]:
-    """Invalid results come last. Within a tier, a result with waivers comes after those without."""
-    return _TIERS.get(record.verdict, len(_TIERS)), bool(text.waived(record))
-
-
-def _order(record: Record) -> tuple[tuple[int, bool], float]:
+def _unranked(candidate: Candidate, measures: tuple[str, ...]) -> Place:
+    record, own = candidate.record, _biology(candidate.record)
     share = record.control.distant_share
-    return _tier(record), math.inf if share is None else share
+    return Place(
+        name=candidate.name,
+        record=record,
+        link=quote((candidate.folder / storage.HTML).as_posix()),
+        batch_removed=None if share is None else 1 - share,
+        biology_kept=fmean(own[name] for name in measures) if measures and own.keys() >= {*measures} else None,
+        measures=measures,
+    )
 
 
-def _within_noise(better: Record, worse: Record) -> bool:
-    """The two estimates are taken as independent, so their errors towards each other add as a root sum of squares."""
-    a, b = better.control, worse.control
-    if better.verdict is not worse.verdict or _tier(better) != _tier(worse):
+def _biology(record: Record) -> dict[str, float]:
+    """What shows the biology in a mapping, each from 0 to 1. Without the earlier embedding, only what is there now."""
+    if record.kept is not None:
+        shares = {
+            "the kept share of the cases' difference": record.kept.difference,
+            "the kept share of the query's structure": record.kept.structure,
+        }
+    elif record.version == 1:  # its figures have other meanings
+        shares = {}
+    else:
+        separations = [label.best.excess for label in record.case.labels if label.best]
+        agreements = [check.value for check in record.checks if check.name is CheckName.STRUCTURE]
+        shares = {
+            "the cases' separation": max(separations, default=None),
+            "the cell types' agreement": next(iter(agreements), None),
+        }
+    return {name: min(max(share, 0), 1) for name, share in shares.items() if share is not None}
+
+
+def _shared_measures(records: Sequence[Record]) -> tuple[str, ...]:
+    """The measures of biology that every result of the best verdict has.
+
+    Different queries share none but the kept shares: a stronger disease does not make a better mapping.
+    """
+    scored = [record for record in records if record.verdict is not Verdict.INVALID]
+    if not scored:
+        return ()
+    queries = {tuple((sample.name, sample.cells) for sample in record.samples) for record in scored}
+    if len(queries) > 1 and any(record.kept is None for record in scored):
+        return ()
+    best_tier = min(_TIERS[record.verdict] for record in scored)
+    first, *others = [_biology(record) for record in scored if _TIERS[record.verdict] == best_tier]
+    return tuple(name for name in first if all(name in other for other in others))
+
+
+def _references_differ(records: Sequence[Record]) -> bool:
+    """Several embeddings of one reference's cells are one reference, though each has a checksum of its own."""
+    references = {record.provenance.reference.content_sha256: record.provenance.reference for record in records}
+    cells = {(each.file, each.cells, each.samples, each.datasets) for each in references.values()}
+    return len(cells) > 1 or len({each.embedding for each in references.values()}) < len(references)
+
+
+def _tier(record: Record) -> tuple[int, bool]:
+    """Within a tier, a result with waivers comes after those without."""
+    return _TIERS[record.verdict], bool(text.waived(record))
+
+
+def _order(place: Place) -> tuple[tuple[int, bool], list[float]]:
+    shares = (place.overall, place.batch_removed)
+    return _tier(place.record), [math.inf if share is None else -share for share in shares]
+
+
+def _within_noise(better: Place, worse: Place) -> bool:
+    """The two control shares are taken as independent, so their errors add as a root sum of squares."""
+    a, b = better.record.control, worse.record.control
+    if better.record.verdict is not worse.record.verdict or _tier(better.record) != _tier(worse.record):
         return False
-    if a.distant_share is None or b.distant_share is None:
+    if a.distant_share is None or b.distant_share is None or better.overall is None or worse.overall is None:
         return False
     up = a.interval[1] - a.distant_share if a.interval else 0
     down = b.distant_share - b.interval[0] if b.interval else 0
-    return b.distant_share - a.distant_share <= math.hypot(up, down)
+    return better.overall - worse.overall <= better.batch_weight * math.hypot(up, down)
+
+
+def _trade_off(places: Sequence[Place]) -> list[layout.Panel]:
+    return []
