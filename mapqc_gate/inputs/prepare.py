@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,7 +28,7 @@ from mapqc_gate.models import codes
 from mapqc_gate.models.checks import CheckName
 from mapqc_gate.models.findings import Finding, Findings, Severity, encodable
 from mapqc_gate.models.findings import InvalidInput as InvalidInput
-from mapqc_gate.models.policy import Policy
+from mapqc_gate.models.policy import Policy, Scoring
 from mapqc_gate.models.result import DesignRow, Input, Provenance
 
 
@@ -214,6 +214,38 @@ def prepare_for_scoring(
     return mapping
 
 
+def prepare_scores(
+    data: Data,
+    parameters: Mapping[str, object],
+    *,
+    reference: Data | None = None,
+    policy: Policy | Location | None = None,
+    **flags: Unpack[Flags],
+) -> Prepared:
+    """Only what scores need: no controls, and no search for copies. Raises `InvalidInput`, a `ValueError`.
+
+    `parameters` take the place of those under `scoring` in the policy.
+    """
+    findings = Findings()
+    sources = resolve(data, flags, findings, reference=reference, policy=policy)
+    if not sources.policy.readable:
+        findings.raise_errors()
+    scoring = Scoring.model_validate({**dict(sources.policy.policy.scoring), **parameters})
+    requirements = Requirements(False, scoring.exclude_same_dataset, scoring.min_reference_samples)
+    with Reader() as reader:
+        checked = _load_mapping(sources, requirements, ReferenceCache(), reader, findings)
+    findings.raise_errors()
+    return Prepared(
+        name=submission_name(data),
+        title=sources.submission.title if sources.submission else None,
+        policy=sources.policy.policy.model_copy(update={"scoring": scoring}),
+        policy_folder=sources.policy.folder,
+        findings=_in_order(_with_line(finding, sources) for finding in findings),
+        provenance=provenance.record(sources, checked.query, checked.reference, None, None),
+        mapping=checked.mapping,
+    )
+
+
 def load_reference(
     data: Data | None = None, *, policy: Policy | Location | None = None, **flags: Unpack[Flags]
 ) -> PreparedReference:
@@ -292,10 +324,10 @@ def _load_from(
         return _CheckedMapping(query, reference, earlier)
 
     mapping = MappedQuery(reference.cells, query.cells, expression.names, earlier.values if earlier else None)
-    if not requirements.verdict:
-        return _CheckedMapping(query, reference, earlier, expression, mapping)
     if sources.reference is None:
         mapping = _with_umap(mapping, opened, reference.rows, query.rows)
+    if not requirements.verdict:
+        return _CheckedMapping(query, reference, earlier, expression, mapping)
     other_readings = ambiguity.other_readings(query, reference, mapping, requirements, findings)
     return _CheckedMapping(query, reference, earlier, expression, mapping, other_readings)
 
