@@ -35,9 +35,9 @@ def for_python(function: Callable[P, T]) -> Callable[P, T]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            returned: T = _reworded(function(*args, **kwargs))
+            returned: T = reworded(function(*args, **kwargs))
         except InvalidInput as error:
-            error.args = error.findings = _reworded(error.findings)
+            error.args = error.findings = reworded(error.findings)
             raise
         return returned
 
@@ -53,16 +53,17 @@ def with_keywords(advice: str) -> str:
     return _MENTION.sub(keyword, advice)
 
 
-def _reworded(value: Any) -> Any:
+def reworded(value: Any) -> Any:
+    """A copy of a result, or of a part of one, with keywords in its advice. Doing it again changes nothing."""
     if type(value) in (tuple, list):
-        return type(value)(map(_reworded, value))
+        return type(value)(map(reworded, value))
     if isinstance(value, dict):
-        return {key: _reworded(each) for key, each in value.items()}
+        return {key: reworded(each) for key, each in value.items()}
     if not isinstance(value, BaseModel) and not dataclasses.is_dataclass(value):
         return value
     fields = {name: held for name, held in vars(value).items() if held is not None}
     changes = {name: with_keywords(held) for name, held in fields.items() if name in _ADVICE and isinstance(held, str)}
-    changes |= {name: _reworded(held) for name, held in fields.items() if name in _HOLD_ADVICE}
+    changes |= {name: reworded(held) for name, held in fields.items() if name in _HOLD_ADVICE}
     if not changes:
         return value
     return value.model_copy(update=changes) if isinstance(value, BaseModel) else dataclasses.replace(value, **changes)  # type: ignore[type-var]
