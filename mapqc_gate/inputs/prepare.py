@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -14,6 +14,7 @@ from mapqc_gate.inputs import ambiguity, before, design, policy_notes, provenanc
 from mapqc_gate.inputs.ambiguity import OtherReading
 from mapqc_gate.inputs.before import Before
 from mapqc_gate.inputs.expression import ExpressionSource
+from mapqc_gate.inputs.provenance import UnpinnedFile
 from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
 from mapqc_gate.inputs.samples import count_of
@@ -52,6 +53,7 @@ class Prepared:
     """Where labels are ambiguous, the readings that must give the same verdict as `mapping`."""
     label: str | None = None
     """The caller's name for the result, in place of `name`. It has no bearing on waivers."""
+    unpinned_files: dict[str, UnpinnedFile] = field(default_factory=dict)
 
     def refused(self, error: Finding) -> Prepared:
         return replace(self, findings=(error, *self.findings), mapping=None, other_readings=())
@@ -150,6 +152,7 @@ def prepare(
         seed=seed,
         root=repository,
     )
+    unpinned_files = provenance.unpinned_files(sources)
     checked = _CheckedMapping()
     if sources.policy.readable:
         requirements = Requirements.for_verdict(sources.policy.policy.scoring)
@@ -181,6 +184,7 @@ def prepare(
         design=design.read_back(checked.query, checked.reference),
         other_readings=checked.other_readings if valid else (),
         label=label,
+        unpinned_files=unpinned_files,
     )
 
 
