@@ -16,8 +16,8 @@ from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, ReferenceCache, checked_name, prepare, submission_name
 from mapqc_gate.inputs.reader import Reader
+from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.io.documents import files_read
-from mapqc_gate.models.policy import Policy
 from mapqc_gate.report import ranking, text
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict.survey import Progress
@@ -74,7 +74,7 @@ def compare(
     embeddings: Iterable[str],
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     name: str | None = None,

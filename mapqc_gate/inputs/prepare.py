@@ -19,7 +19,14 @@ from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.inputs.reading import OpenData, RawCells, RowsByRole
 from mapqc_gate.inputs.samples import count_of
 from mapqc_gate.inputs.sources import Data as Data
-from mapqc_gate.inputs.sources import LocatedSource, Sources, resolve, resolve_reference, with_reference_embedding
+from mapqc_gate.inputs.sources import (
+    GivenPolicy,
+    LocatedSource,
+    Sources,
+    resolve,
+    resolve_reference,
+    with_reference_embedding,
+)
 from mapqc_gate.inputs.sources import submission_name as submission_name
 from mapqc_gate.inputs.validation import Requirements
 from mapqc_gate.io.cells import Rows
@@ -123,7 +130,7 @@ def prepare(
     data: Data,
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     name: str | None = None,
@@ -223,7 +230,7 @@ def prepare_scores(
     parameters: Mapping[str, object],
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     **flags: Unpack[Flags],
 ) -> Prepared:
     """Only what scores need: no controls, and no search for copies. Raises `InvalidInput`, a `ValueError`.
@@ -251,7 +258,7 @@ def prepare_scores(
 
 
 def load_reference(
-    data: Data | None = None, *, policy: Policy | Location | None = None, **flags: Unpack[Flags]
+    data: Data | None = None, *, policy: GivenPolicy | None = None, **flags: Unpack[Flags]
 ) -> PreparedReference:
     """The reference alone: `data`, or else the policy's. Of a joint file, the cells that are not the query's."""
     findings, raw = Findings(), None
