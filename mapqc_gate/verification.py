@@ -274,7 +274,9 @@ def _report_differences(folder: Path, stored: Record, tables: Tables, branding: 
         yield Difference(part="report", what=what)
         return
     drawing = Drawing()
-    drawing.add_result(stored, tables, branding, pdf=(folder / storage.PDF).exists())
+    # A folder may have been moved away from its index, so the page itself says whether it had one.
+    indexed = (folder / storage.HTML).exists() and b'href="../index.html"' in (folder / storage.HTML).read_bytes()
+    drawing.add_result(stored, tables, branding, pdf=(folder / storage.PDF).exists(), indexed=indexed)
     for name in (*storage.REPORTS, storage.PDF):
         if (folder / name).exists() and (folder / name).read_bytes() != drawing.files.get(name):
             cause = "was edited, or drawn with other fonts or libraries" if name == storage.PDF else "was edited"
