@@ -1,6 +1,6 @@
 """The `scores.json` file: what the paper's method found, with no verdict. Shares run from 0 to 1."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from mapqc_gate.models import Model, Share
 from mapqc_gate.models.findings import Finding
@@ -31,3 +31,7 @@ class ScoresRecord(Model):
     evaluation: Evaluation
     findings: tuple[Finding, ...] = ()
     provenance: Provenance
+
+    def as_json(self) -> dict[str, Any]:
+        """Less what only a verdict depends on."""
+        return self.model_dump(mode="json", exclude={"provenance": {"limits", "settings", "grouping", "command"}})

@@ -20,6 +20,7 @@ from mapqc_gate.io import writing
 from mapqc_gate.models import Model
 from mapqc_gate.models.policy import Opinion
 from mapqc_gate.models.result import Branding, Record
+from mapqc_gate.models.scores import ScoresRecord
 from mapqc_gate.report import FolderError
 from mapqc_gate.report.text import plain
 from mapqc_gate.tables import Tables
@@ -47,6 +48,7 @@ _OPTIONAL = {
     "map": {"mapqc_score": _REAL, "case_specific": _YES_NO},
 }
 """The other columns that are not text. A covariate is text, so that a run called `01` keeps its name."""
+_ONLY_WITH_VERDICT = {"state", "distant_share"}
 _MISSING = "NA"
 _ROWS_A_BATCH = 50_000
 _GZIP_HEADER = bytes.fromhex("1f8b 08 00 00000000 04 ff")  # no name, no time, the fastest level, no system
@@ -57,6 +59,8 @@ _FORMULA = r"['\s]*[-=+@]"
 _NEGATIVE = r"-\d+(\.\d+)?$"
 
 RECORD = "result.json"
+SCORES = "scores.json"
+"""Stands in place of `result.json` in a folder of scores without a verdict."""
 HTML = "report.html"
 PDF = "report.pdf"
 MARKDOWN = "summary.md"
@@ -65,6 +69,7 @@ BRANDING = "branding.json"
 INDEX = "index.html"
 TABLES = {name: f"{name}.csv.gz" for name in COLUMNS}
 REPORTS = (HTML, MARKDOWN, MULTIQC)
+SCORES_FILES = (SCORES, HTML, TABLES["cells"], TABLES["neighborhoods"], TABLES["z_scores"])
 INDEX_FILES = (INDEX, MARKDOWN)
 _UNFINISHED = (
     f"<!DOCTYPE html>\n{writing.GENERATOR}\n<title>Unfinished run</title>\n"
@@ -88,6 +93,10 @@ def _is_record(path: Path) -> bool:
     return {"version", "verdict", "summary", "control", "case", "checks", "provenance"} <= _json_object(path).keys()
 
 
+def _is_scores(path: Path) -> bool:
+    return {"version", "summary", "evaluation", "provenance"} <= _json_object(path).keys()
+
+
 def _is_branding(path: Path) -> bool:
     return _json_object(path).keys() == {"version", "name", "logo", "templates"}
 
@@ -108,7 +117,7 @@ def _is_table(name: str, path: Path) -> bool:
             return False
     with gzip.open(path) as stream:
         columns = stream.readline(10_000).decode().rstrip().split(",")
-    return all(f'"{column}"' in columns for column in COLUMNS[name])
+    return all(f'"{column}"' in columns for column in COLUMNS[name].keys() - _ONLY_WITH_VERDICT)
 
 
 def _json_object(path: Path) -> dict[str, object]:
@@ -118,6 +127,7 @@ def _json_object(path: Path) -> dict[str, object]:
 
 PROOFS: dict[str, writing.Proof] = {
     RECORD: _is_record,
+    SCORES: _is_scores,
     INDEX: writing.is_our_page,
     HTML: writing.is_our_page,
     PDF: writing.is_our_pdf,
@@ -136,6 +146,14 @@ def result_files(*, pdf: bool) -> list[str]:
     """The names that a result needs. `branding.json` is always one, since it would be read back."""
     names = [RECORD, *REPORTS, BRANDING, *TABLES.values()]
     return [*names, PDF] if pdf else names
+
+
+def folder_apart(folder: str | os.PathLike[str], inputs: Iterable[Path]) -> Path:
+    """The folder to save in, if none of our files there would take the place of an input."""
+    if folder == "":
+        raise ValueError("`folder` is empty. For the working folder, give '.'.")
+    writing.require_apart([Path(folder)], PROOFS, inputs)
+    return Path(folder)
 
 
 def holds_our(folder: Path, name: str) -> bool:
@@ -167,12 +185,26 @@ def write(
     with writing.locked(folder):
         clear(folder, result_files(pdf=PDF in reports), overwrite=overwrite)
         write_files(folder, reports)
-        for name, file in TABLES.items():
-            with writing.write_atomically(folder / file) as path:
-                write_table(getattr(tables, name), name, path)
+        _write_tables(folder, tables, TABLES.values())
         if branding != Branding():
             write_files(folder, {BRANDING: branding.model_dump_json(indent=2).encode() + b"\n"})
         write_files(folder, {RECORD: stored})
+
+
+def write_scores(folder: Path, record: ScoresRecord, tables: Tables, page: str, *, overwrite: bool) -> None:
+    stored = json.dumps(record.as_json(), indent=2, ensure_ascii=False).encode() + b"\n"
+    with writing.locked(folder):
+        clear(folder, SCORES_FILES, overwrite=overwrite)
+        write_files(folder, {HTML: page.encode()})
+        _write_tables(folder, tables, SCORES_FILES)
+        write_files(folder, {SCORES: stored})
+
+
+def _write_tables(folder: Path, tables: Tables, files: Collection[str]) -> None:
+    for name, file in TABLES.items():
+        if file in files:
+            with writing.write_atomically(folder / file) as path:
+                write_table(getattr(tables, name), name, path)
 
 
 def write_index(folder: Path, page: str, summary: str, subfolders: Iterable[str], *, overwrite: bool) -> None:
@@ -210,6 +242,7 @@ def is_unfinished(folder: Path) -> bool:
 def result_folders(path: Path) -> list[Path]:
     """The result folder that a path means, or those below it: the ones in its index, if it has one."""
     folder = path.parent if path.name == RECORD else path
+    _refuse_scores(folder)
     if is_unfinished(folder):
         raise FolderError(
             f"The last run into {folder} has not finished, so the results there may be from earlier runs. "
@@ -224,6 +257,14 @@ def result_folders(path: Path) -> list[Path]:
     if not found:
         raise FolderError(f"{path} holds no {RECORD}. Give a folder that `mapqc-gate check` finished writing.")
     return found
+
+
+def _refuse_scores(folder: Path) -> None:
+    if holds_our(folder, SCORES):
+        raise FolderError(
+            f"{folder} holds scores without a verdict, from `mapqc-gate score`. "
+            "Give a folder that `mapqc-gate check` wrote."
+        )
 
 
 def results_below(folder: Path) -> list[Path]:
@@ -249,6 +290,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def read_record(folder: Path) -> Record:
+    _refuse_scores(folder)
     if not (folder / RECORD).is_file():
         raise FolderError(f"{folder} holds no {RECORD}. Give a folder that `mapqc-gate check` finished writing.")
     return _parse(Record, folder / RECORD)
