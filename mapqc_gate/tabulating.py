@@ -30,6 +30,8 @@ def cell_table(mapping: MappedQuery, neighborhoods: Sequence[Neighborhood], code
     for column in ("sample", "dataset", "donor", "condition"):
         table[column] = pd.Categorical(samples[column])[query.sample]
     table["control"] = query.control[query.sample]
+    for name, values in query.covariates.items():
+        table[f"covariate_{name}"] = values
     return table
 
 
