@@ -116,8 +116,10 @@ class Result(Record):
         if self.cells.empty:
             raise ValueError("This result has no scores, since its input was invalid.")
 
-    def save(self, folder: Location, pdf: bool = False, *, overwrite: bool = False) -> None:
+    def save(self, folder: Location, pdf: bool = False, *, overwrite: bool = False, indexed: bool = False) -> None:
         """Write the result and its reports in place of any earlier ones.
+
+        With `indexed`, the report links back to the index that `save_index` writes in the folder above.
 
         Raises `FileExistsError` if a file that is not ours is in the way, unless `overwrite` is set. Raises
         `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
@@ -130,7 +132,7 @@ class Result(Record):
             raise ValueError("`folder` is empty. For the working folder, give '.'.")
         require_apart([Path(folder)], storage.PROOFS, self._inputs)
         drawing = Drawing()
-        drawing.add_result(self.record, self._tables, self._branding, pdf=pdf)
+        drawing.add_result(self.record, self._tables, self._branding, pdf=pdf, indexed=indexed)
         storage.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
         drawing.raise_problems()
 
