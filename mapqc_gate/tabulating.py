@@ -106,4 +106,6 @@ def _points(side: Cells, columns: list[Ints]) -> Ints:
 def _principal_plane(points: Floats) -> Floats:
     centered = points - points.mean(axis=0, dtype=np.float64)
     axes = np.linalg.eigh(centered.T @ centered).eigenvectors[:, ::-1][:, :2]
+    # Linear algebra libraries differ in which way an axis points.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     return np.asarray(np.pad(centered @ axes, ((0, 0), (0, 2 - axes.shape[1]))), np.float32)

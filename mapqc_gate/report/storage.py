@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from mapqc_gate.io import writing
 from mapqc_gate.models import Model
+from mapqc_gate.models.consistency import contradiction
 from mapqc_gate.models.policy import Opinion
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.models.scores import ScoresRecord
@@ -290,6 +291,17 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def read_record(folder: Path) -> Record:
+    """Refuses one that contradicts itself, as it would after an edit."""
+    record = read_unchecked_record(folder)
+    if cause := contradiction(record):
+        raise FolderError(
+            f"{folder / RECORD} is not as mapqc-gate wrote it: {plain(cause, 200)}. "
+            "Run `mapqc-gate check` again, or see what differs with `mapqc-gate verify`."
+        )
+    return record
+
+
+def read_unchecked_record(folder: Path) -> Record:
     _refuse_scores(folder)
     if not (folder / RECORD).is_file():
         raise FolderError(f"{folder} holds no {RECORD}. Give a folder that `mapqc-gate check` finished writing.")
