@@ -8,7 +8,17 @@ import pandas as pd
 from mapqc_gate.models import Model, Share
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.findings import Finding
-from mapqc_gate.models.result import CaseLabel, Contrast, ControlDonor, Dataset, DesignRow, Group, Record, Sample
+from mapqc_gate.models.result import (
+    CaseLabel,
+    Contrast,
+    ControlDonor,
+    CovariateValue,
+    Dataset,
+    DesignRow,
+    Group,
+    Record,
+    Sample,
+)
 from mapqc_gate.models.scores import Evaluation
 from mapqc_gate.tables import CUTOFF, Tables
 
@@ -63,6 +73,14 @@ class Frames:
         table = frame(Contrast, [contrast for group in self._record.groups for contrast in group.contrasts])
         table = table.rename(columns={"group": "cell_type"})
         return table if self._record.version == 1 else table.drop(columns=["bar", "case_share"])
+
+    @property
+    def covariates(self) -> pd.DataFrame:
+        """A row for each value of each covariate."""
+        covariates = self._record.covariates
+        table = frame(CovariateValue, [value for covariate in covariates for value in covariate.values])
+        table.insert(0, "covariate", [covariate.name for covariate in covariates for _ in covariate.values])
+        return table
 
     def __repr__(self) -> str:
         return f"<Frames: {', '.join(name for name, kind in vars(Frames).items() if isinstance(kind, property))}>"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -124,16 +123,12 @@ class Result(Record):
         Raises `FileExistsError` if a file that is not ours is in the way, unless `overwrite` is set. Raises
         `ReportError`, once all else is written, if the PDF or a consortium's template could not be drawn.
         """
-        from mapqc_gate.io.writing import require_apart
         from mapqc_gate.report import storage
         from mapqc_gate.report.drawing import Drawing
 
-        if folder == "":
-            raise ValueError("`folder` is empty. For the working folder, give '.'.")
-        require_apart([Path(folder)], storage.PROOFS, self._inputs)
-        drawing = Drawing()
+        path, drawing = storage.folder_apart(folder, self._inputs), Drawing()
         drawing.add_result(self.record, self._tables, self._branding, pdf=pdf, indexed=indexed)
-        storage.write(Path(folder), self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
+        storage.write(path, self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
         drawing.raise_problems()
 
     def __bool__(self) -> bool:
@@ -153,12 +148,10 @@ class Result(Record):
 
 
 def protect_inputs(result: Result, inputs: Iterable[object], policy: object) -> Result:
-    """Tell a result which files it came from, so that saving it never replaces one. Data in memory is passed over."""
-    from mapqc_gate.io.documents import files_read
+    """Tell a result which files it came from, so that saving it never replaces one."""
+    from mapqc_gate.report import storage
 
-    paths = [Path(data) for data in inputs if isinstance(data, str | PathLike)]
-    read = files_read(paths, Path(policy) if isinstance(policy, str | PathLike) else None)
-    result._inputs = tuple(path.absolute() for path in read)
+    result._inputs = storage.files_given(inputs, policy)
     return result
 
 

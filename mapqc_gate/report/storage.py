@@ -17,6 +17,7 @@ from pyarrow import csv
 from pydantic import ValidationError
 
 from mapqc_gate.io import writing
+from mapqc_gate.io.documents import files_read
 from mapqc_gate.models import Model
 from mapqc_gate.models.consistency import contradiction
 from mapqc_gate.models.policy import Opinion
@@ -147,6 +148,13 @@ def result_files(*, pdf: bool) -> list[str]:
     """The names that a result needs. `branding.json` is always one, since it would be read back."""
     names = [RECORD, *REPORTS, BRANDING, *TABLES.values()]
     return [*names, PDF] if pdf else names
+
+
+def files_given(inputs: Iterable[object], policy: object) -> tuple[Path, ...]:
+    """The files behind the arguments of a call, which saving must not replace. What is in memory is passed over."""
+    paths = [Path(data) for data in inputs if isinstance(data, str | os.PathLike)]
+    read = files_read(paths, Path(policy) if isinstance(policy, str | os.PathLike) else None)
+    return tuple(path.absolute() for path in read)
 
 
 def folder_apart(folder: str | os.PathLike[str], inputs: Iterable[Path]) -> Path:
