@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mapqc_gate import __version__
-from mapqc_gate.models.findings import counted
+from mapqc_gate.models.findings import counted, listed
 from mapqc_gate.models.result import Interval, Record
 from mapqc_gate.report import text
 from mapqc_gate.report.text import percent
@@ -17,7 +17,7 @@ def paragraph(record: Record, tables: Tables) -> str:
     rule = _first_rule if record.version == 1 else _rule
     waived = ", ".join(check.label for check in text.waived(record))
     verdict = f"The verdict was \u201c{record.verdict}\u201d" + (f", with a waiver for: {waived}." if waived else ".")
-    return text.visible(" ".join([*_score(record, tables), *rule(record), verdict]))
+    return text.visible(" ".join([*_score(record, tables), *_covariates(record), *rule(record), verdict]))
 
 
 def _score(record: Record, tables: Tables) -> Iterator[str]:
@@ -44,6 +44,17 @@ def _score(record: Record, tables: Tables) -> Iterator[str]:
         "from the same dataset, and each sample's distance to the reference was given a z-score, with "
         f"{CUTOFF:g} as the cut-off."
     )
+
+
+def _covariates(record: Record) -> Iterator[str]:
+    if matched := [each for each in record.covariates if each.baseline_samples is not None]:
+        yield (
+            f"Only the {matched[0].baseline_samples} reference samples that match the query in "
+            f"{' and '.join(each.name for each in matched)} were used, for the scores as for the verdict."
+        )
+    if record.covariates and record.case.labels:
+        names = [each.name for each in record.covariates]
+        yield f"The cases were checked for confounding with {listed(names)}."
 
 
 def _rule(record: Record) -> Iterator[str]:

@@ -50,12 +50,11 @@ def design_table(design: Sequence[DesignRow]) -> list[list[str]]:
     for side in ("query", "reference"):
         rows = [row for row in design if row.side == side]
         for row in rows[:_DESIGN_ROWS]:
-            donors = MISSING if row.donors is None else f"{row.donors:,}"
-            table.append([side, row.label or "(none)", row.read_as, donors, f"{row.samples:,}", f"{row.cells:,}"])
+            table.append([side, row.label or "(none)", row.read_as, *map(count, (row.donors, row.samples, row.cells))])
         if rest := rows[_DESIGN_ROWS:]:
-            samples, cells = sum(row.samples for row in rest), sum(row.cells for row in rest)
+            samples, cells = sum(row.samples or 0 for row in rest) or None, sum(row.cells for row in rest)
             read_as = ", ".join(dict.fromkeys(row.read_as for row in rest))
-            table.append([side, f"({len(rest):,} more)", read_as, MISSING, f"{samples:,}", f"{cells:,}"])
+            table.append([side, f"({len(rest):,} more)", read_as, MISSING, count(samples), count(cells)])
     return table
 
 

@@ -12,6 +12,8 @@ from mapqc_gate.models.result import (
     Contrast,
     ControlDonor,
     ControlTest,
+    Covariate,
+    CovariateValue,
     Dataset,
     Group,
     Input,
@@ -101,6 +103,7 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=No
             Dataset(name=f"{label}study {n}", control_samples=2, case_samples=1, cells=600, control_share=share)
             for n in range(2)
         ],
+        covariates=[_covariate(label, case)],
         checks=[_check(check, verdict, share, kinds[0], waiver) for check in CheckName.in_result()],
         findings=[_finding("warning", label)],
         provenance=Provenance(
@@ -113,6 +116,12 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=No
         ),
     )
     return Result.of(record, tables)
+
+
+def _covariate(label, case):
+    counts = {"control_samples": 3, "case_samples": 0, "control_cells": 600, "case_cells": 0, "reference_samples": 2}
+    values = [CovariateValue(value=f"{label}site {number}", control_share=0.1, **counts) for number in range(2)]
+    return Covariate(name=f"{label}site", values=values, confounded=[case], controls_differ=True)
 
 
 def _check(name, verdict, share, kind, waiver):
