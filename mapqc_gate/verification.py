@@ -19,6 +19,7 @@ from mapqc_gate.api import check
 from mapqc_gate.explaining import explain
 from mapqc_gate.flags import FLAGS, Flags, Kind, Location, option_name
 from mapqc_gate.inputs.prepare import Data
+from mapqc_gate.keywords import reworded
 from mapqc_gate.models import Model, codes
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import counted, quoted
@@ -177,7 +178,7 @@ def _missing_inputs(stored: Record, again: Record) -> Iterator[str]:
 
 
 def _record_differences(stored: Record, again: Record) -> Iterator[Difference]:
-    old, new = _by_part(stored), _by_part(again)
+    old, new = _by_part(reworded(stored)), _by_part(reworded(again))  # advice names flags, or Python's keywords
     for side in ("query", "reference"):  # data in memory has no file whose checksum could be compared
         if None in (getattr(each.provenance, side).file for each in (stored, again)):
             del old["input"][side]["sha256"], new["input"][side]["sha256"]
