@@ -79,13 +79,14 @@ def describe(source: LocatedSource | None, raw: RawCells | None) -> Input:
     )
     if raw is None or raw.fingerprint is None:
         return described
+    datasets_known = "dataset" in raw.fields or declared.columns.dataset is None
     found = {
         "sha256": declared.sha256,
         "content_sha256": raw.fingerprint.sha256,
         "cells": len(raw.sample),
         "dimensions": raw.dimensions,
-        "samples": len(raw.samples),
-        "datasets": len({sample.dataset for sample in raw.samples}),
+        "samples": len(raw.samples) if "sample" in raw.fields else None,
+        "datasets": len({sample.dataset for sample in raw.samples}) if datasets_known else None,
     }
     return described.model_copy(update=found)
 
