@@ -87,9 +87,9 @@ class Spaces:
             labels[list(members)] = label
         return labels[index.nearest(before, 1)[0][:, 0]]
 
-    def cluster_preservation(self, clusters: Ints, nearest_before: Ints) -> Floats:
-        """From 0 to 5."""
-        return preservation(entropy(clusters[nearest_before]), entropy(clusters[self._within[1]]))
+    def entropy_gain(self, clusters: Ints, nearest_before: Ints) -> Floats:
+        """How much more the clusters are mixed among each cell's neighbors than they were before the mapping."""
+        return entropy(clusters[self._within[1]]) - entropy(clusters[nearest_before])
 
 
 def _scaled_lisi(distances: Floats, labels: Ints | Bools, kinds: int) -> Floats:
@@ -140,9 +140,16 @@ def entropy(labels: NDArray[Any]) -> NDArray[np.float64]:
     return np.concatenate([entr(_totals(part) / labels.shape[1]).sum(axis=1) for part in parts])
 
 
-def preservation(before: NDArray[np.float64], after: NDArray[np.float64]) -> NDArray[np.float64]:
+def preservation(gain: Floats) -> Floats:
     """Azimuth's scale for a gain in entropy: -log2 of it, held between 0 and 5."""
-    return np.asarray(np.log2(1 / np.clip(after - before, 2**-BEST_PRESERVATION, 1)))
+    return np.asarray(np.log2(1 / np.clip(gain, 2**-BEST_PRESERVATION, 1)))
+
+
+def cluster_preservation(gain: Floats, clusters: Ints) -> float:
+    """Of the median cluster's mean gain, as in Azimuth. Most single cells gain nothing, even in a poor mapping."""
+    sizes = np.bincount(clusters)
+    means = np.bincount(clusters, gain)[sizes > 0] / sizes[sizes > 0]
+    return float(preservation(np.asarray(np.median(means))))
 
 
 def _kernel(distances: NDArray[Any], perplexity: float) -> NDArray[np.float32]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.explanation.metrics import DONOR_K, Spaces
+from mapqc_gate.explanation.metrics import DONOR_K, Spaces, cluster_preservation, preservation
 from mapqc_gate.expression import Expression, principal_components
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status
@@ -41,6 +41,21 @@ class CellValues:
     """A value a query cell; None if it could not be computed."""
     note: str
     fix: str | None = None
+
+    def median(self, rows: Ints) -> float:
+        assert self.values is not None
+        return float(np.median(self.values[rows]))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClusterValues(CellValues):
+    """Cluster preservation, whose median is over clusters."""
+
+    gain: Floats
+    clusters: Ints
+
+    def median(self, rows: Ints) -> float:
+        return cluster_preservation(self.gain[rows], self.clusters[rows])
 
 
 def limited_checks(prepared: Prepared, threads: int | None = None) -> list[Check]:
@@ -94,19 +109,19 @@ def summary(measured: CellValues, cells: pd.DataFrame) -> SecondOpinion:
     if values is None:
         return SecondOpinion(name=measured.name, note=measured.note, fix=measured.fix)
     judged = _judged(measured, control)
-    medians = pd.Series(values[judged]).groupby(cells["cell_type"].array[judged], observed=True).median()
+    by_type = pd.Series(judged).groupby(cells["cell_type"].array[judged], observed=True)
     return SecondOpinion(
         name=measured.name,
-        median=float(np.median(values[judged])),
+        median=measured.median(judged),
         control=_spread(values[control]),
         case=_spread(values[~control]),
-        by_group={str(group): median for group, median in medians.items()},
+        by_group={str(name): measured.median(rows.to_numpy()) for name, rows in by_type},
         note=measured.note,
     )
 
 
-def _judged(measured: CellValues, control: Bools) -> Bools:
-    return np.ones_like(control) if measured.name in PRESERVATION else control
+def _judged(measured: CellValues, control: Bools) -> Ints:
+    return np.arange(len(control)) if measured.name in PRESERVATION else np.flatnonzero(control)
 
 
 def _spread(values: Floats) -> Spread | None:
@@ -123,10 +138,12 @@ def _check(measured: CellValues, control: Bools, limit: float) -> Check:
         return Check(
             name=name, status=Status.INCONCLUSIVE, message=message, fix=measured.fix, limit=limit, percent=False
         )
-    cells, advice = ("query", _KEEP_MORE) if measured.name in PRESERVATION else ("control", _MIX_BETTER)
-    median = float(np.median(measured.values[_judged(measured, control)]))
+    over, advice = ("query cells", _KEEP_MORE) if measured.name in PRESERVATION else ("control cells", _MIX_BETTER)
+    if isinstance(measured, ClusterValues):
+        over = "clusters"
+    median = measured.median(_judged(measured, control))
     status, fix = (Status.PASSED, None) if median >= limit else (Status.FAILED, advice)
-    message = f"The median over {cells} cells is {median:.3g}, and the policy asks for at least {limit:g}."
+    message = f"The median over {over} is {median:.3g}, and the policy asks for at least {limit:g}."
     return Check(name=name, status=status, message=message, fix=fix, value=median, limit=limit, percent=False)
 
 
@@ -168,8 +185,9 @@ def _preservation(
     if "cluster-preservation" in names:
         clusters = spaces.clusters(before)
         if clusters.max() > 0:
-            values = spaces.cluster_preservation(clusters, nearest)
-            yield CellValues("cluster-preservation", values, f"{against} It has {clusters.max() + 1} clusters there.")
+            gain = spaces.entropy_gain(clusters, nearest)
+            note = f"{against} The median is over its {clusters.max() + 1} clusters there."
+            yield ClusterValues("cluster-preservation", preservation(gain), note, gain=gain, clusters=clusters)
         else:  # one cluster is kept by any mapping
             fix = "Limit knn-correlation in its place, or name an earlier embedding in which cell types differ."
             yield CellValues("cluster-preservation", None, "Before the mapping the query is one cluster.", fix)

@@ -24,7 +24,7 @@ class Spread(Model):
 class SecondOpinion(Model):
     name: Opinion
     median: float | None = None
-    """What a limit applies to: over controls for LISI and kBET, else over the query. None if not computed."""
+    """What a limit applies to: over controls for LISI and kBET, else over the query or its clusters."""
     control: Spread | None = None
     case: Spread | None = None
     by_group: dict[str, float] = {}

@@ -63,10 +63,18 @@ def test_cluster_preservation_follows_its_definition(data):
 
     gains = [entropy(new) - entropy(old) for old, new in zip(exact(before, 20)[0], exact(query, 20)[0], strict=True)]
     naive = [5 if gain <= 0 else min(max(-log2(gain), 0), 5) for gain in gains]
-    np.testing.assert_allclose(spaces.cluster_preservation(clusters, nearest), naive, atol=1e-9)
+    gain = spaces.entropy_gain(clusters, nearest)
+    np.testing.assert_allclose(metrics.preservation(gain), naive, atol=1e-9)
     assert len(set(naive)) > 10
     assert len(set(clusters)) == 4
     assert sum(sorted(Counter(zip(clusters, types, strict=True)).values())[-4:]) > 0.98 * len(types)
+
+
+def test_a_few_scrambled_cells_lower_the_median_of_the_clusters_but_not_that_of_the_cells():
+    gain, clusters = np.zeros(300), np.repeat([0, 1, 2], 100)
+    gain[:5], gain[100:125], gain[200:250] = 1, 1, 1
+    assert np.median(metrics.preservation(gain)) == 5
+    assert metrics.cluster_preservation(gain, clusters) == pytest.approx(-log2(0.25))
 
 
 def test_cells_outside_the_clustered_sample_join_their_cluster(data, monkeypatch):
@@ -80,7 +88,7 @@ def test_cells_outside_the_clustered_sample_join_their_cluster(data, monkeypatch
 def everything(reference, query, before, donor, threads):
     spaces = Spaces(reference, query, donor, threads)
     correlation, nearest = spaces.neighbors_before(before, True)
-    kept = spaces.cluster_preservation(spaces.clusters(before), nearest)
+    kept = metrics.preservation(spaces.entropy_gain(spaces.clusters(before), nearest))
     return np.column_stack([*spaces.batch_mixing, spaces.donor_lisi, correlation, kept])
 
 
