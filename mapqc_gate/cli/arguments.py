@@ -62,12 +62,17 @@ def _pack(parser: ArgumentParser) -> None:
 
 
 def _calibrate(parser: ArgumentParser) -> None:
-    parser.add_argument("reference", nargs="?", metavar="REFERENCE", help="the reference (default: the policy's)")
+    parser.add_argument(
+        "references",
+        nargs="*",
+        metavar="REFERENCE",
+        help="the reference, or several integrations of it to compare (default: the policy's)",
+    )
     parser.add_argument("--policy", metavar="FILE", help="an existing policy, whose other settings are kept")
     parser.add_argument(
         "--out", type=_out, default=POLICY_NAME, metavar="FILE", help="the policy to write (%(default)s)"
     )
-    parser.add_argument("--force", action="store_true", help="update that file if it exists")
+    parser.add_argument("--force", action="store_true", help="update that policy if it exists")
     parser.add_argument("--report", type=_out, metavar="FOLDER", help="also write an audit of the atlas there")
     _add_printing_flags(parser)
     _add_scoring_flags(parser)
