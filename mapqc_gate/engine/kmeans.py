@@ -27,8 +27,10 @@ def assign(points: Floats, means: Floats) -> Ints:
 
 def fit(points: Floats, count: int, steps: int) -> Floats:
     """At most `count` means. They start far apart, so that a small, distinct cluster gets one of its own."""
+    # In float32, one point in millions goes to another mean on another processor, and the later steps magnify that.
+    points = points.astype(np.float64)
     chosen, squared_gaps = [], np.full(len(points), np.inf)
-    local = points - points.mean(axis=0, dtype=np.float64)
+    local = points - points.mean(axis=0)
     norms, row = squared_norms(local), len(points) // 2
     for draw in np.random.default_rng(0).random(count):
         chosen.append(row)

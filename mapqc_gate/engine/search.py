@@ -63,7 +63,7 @@ class Block:
 
 def _split(embedding: Floats, threads: int | None) -> list[Block]:
     count = min(_MOST_BLOCKS, len(embedding) // _CELLS_A_BLOCK + 1)
-    pivots = kmeans.fit(embedding[evenly(len(embedding), 64 * count)], count, steps=2)
+    pivots = kmeans.fit(embedding[evenly(len(embedding), 64 * count)], count, steps=2).astype(embedding.dtype)
     homes, radii = np.empty(len(embedding), np.uint8), np.empty(len(embedding), np.float32)
 
     def place(part: slice) -> None:

@@ -100,7 +100,7 @@ def _clusters(query: Cells) -> Ints:
     """k-means, numbered from the largest cluster down."""
     fitted = query.embedding[order_of(query)[evenly(len(query), constants.LANDMARKS)]]
     count = int(np.clip(len(query) // _CELLS_A_CLUSTER, 4, _MOST_CLUSTERS))
-    nearest = kmeans.assign(query.embedding, kmeans.fit(fitted.astype(np.float64), count, steps=25))
+    nearest = kmeans.assign(query.embedding, kmeans.fit(fitted, count, steps=25))
     by_size = np.argsort(-np.bincount(nearest), kind="stable")
     return np.asarray(np.argsort(by_size)[nearest])
 
