@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mapqc_gate.api import check, validate
     from mapqc_gate.calibration import calibrate
+    from mapqc_gate.comparing import Ranking, compare
     from mapqc_gate.explaining import explain
     from mapqc_gate.inputs.packing import pack
     from mapqc_gate.models.checks import Verdict
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Policy",
+    "Ranking",
     "Result",
     "Scores",
     "Verdict",
     "calibrate",
     "check",
+    "compare",
     "explain",
     "pack",
     "score",
@@ -33,11 +36,13 @@ __all__ = [
 # Every pytest run in the environment imports this package, so its names load on first use.
 _HOMES = {
     "Policy": "models.policy",
+    "Ranking": "comparing",
     "Result": "result",
     "Scores": "scoring",
     "Verdict": "models.checks",
     "calibrate": "calibration",
     "check": "api",
+    "compare": "comparing",
     "explain": "explaining",
     "pack": "inputs.packing",
     "score": "scoring",
@@ -57,7 +62,10 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        # The command line imports these functions from their modules, and so keeps its flags.
+        globals()[name] = found if isinstance(found, type) else import_module(f"{__name__}.keywords").for_python(found)
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

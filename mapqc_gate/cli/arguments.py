@@ -42,6 +42,7 @@ def _validate(parser: ArgumentParser) -> None:
 def _demo(parser: ArgumentParser) -> None:
     parser.add_argument("--lung", action="store_true", help="download a real lung mapping and judge that instead")
     _add_output_flags(parser, "mapqc-demo")
+    _add_printing_flags(parser)
 
 
 def _init(parser: ArgumentParser) -> None:
@@ -88,6 +89,7 @@ def _compare(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="an .html file, or a folder to write compare.html in (default: compare.html)",
     )
+    _add_printing_flags(parser)
     _add_force_flag(parser)
 
 
@@ -171,7 +173,7 @@ def parse(argv: Sequence[str]) -> Namespace:
 def data_flags(args: Namespace) -> Flags:
     """The data flags that were given, as keywords for the Python API."""
     flags = {key: value for key, value in vars(args).items() if key in FLAGS and value is not None}
-    if len(embeddings := getattr(args, "embeddings", [])) == 1:
+    if len(set(embeddings := getattr(args, "embeddings", []))) == 1:
         flags["embedding"] = embeddings[0]
     return cast("Flags", flags)
 
@@ -223,7 +225,9 @@ def _add_output_flags(parser: ArgumentParser, default: str) -> None:
 
 
 def _add_name_flag(parser: ArgumentParser) -> None:
-    parser.add_argument("--name", metavar="NAME", help="what the result calls the mapping (default: the file's name)")
+    parser.add_argument(
+        "--name", type=_not_empty, metavar="NAME", help="what the result calls the mapping (default: the file's name)"
+    )
 
 
 def _add_printing_flags(parser: ArgumentParser) -> None:
@@ -235,11 +239,15 @@ def _add_force_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace files that are not mapqc-gate's own output")
 
 
-def _out(text: str) -> Path:
-    """An empty path is mostly a shell variable that was never set."""
+def _not_empty(text: str) -> str:
+    """An empty value is mostly a shell variable that was never set."""
     if not text.strip():
         raise ArgumentTypeError("must not be empty")
-    return Path(text)
+    return text
+
+
+def _out(text: str) -> Path:
+    return Path(_not_empty(text))
 
 
 def _at_least(lowest: int) -> Callable[[str], int]:

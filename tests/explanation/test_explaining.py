@@ -135,7 +135,7 @@ def test_a_limit_that_cannot_be_tested_never_passes(unlabelled):
     policy = limiting({"knn-correlation": 0.1})
     result = mapqc_gate.check(unlabelled[1], **COLUMNS | {"cell_type": None}, policy=policy)
     assert result.verdict == "inconclusive"
-    assert "--embedding-before" in check_of(result, "knn-correlation").fix
+    assert "`embedding_before=`" in check_of(result, "knn-correlation").fix
 
 
 def test_opinions_are_measured_once_and_only_when_asked_for(unlabelled, monkeypatch):

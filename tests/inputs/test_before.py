@@ -178,7 +178,7 @@ def test_pack_without_counts_says_so_and_fails_only_if_asked(mapped, tmp_path):
     assert not list(tmp_path.iterdir())
     packed = mapqc_gate.pack(mapped, tmp_path / "packed.h5ad", **COLUMNS)
     assert packed.embeddings == ("X_emb",)
-    assert "--expression" in packed.before_note
+    assert "`expression=`" in packed.before_note
 
 
 def test_a_small_gene_panel_does_not_leave_in_other_axes(counted, tmp_path):

@@ -247,7 +247,7 @@ def test_an_earlier_embedding_of_noise_clears_nothing(over_integrated_mapping):
 def test_without_the_earlier_embedding_only_enough_data_can_show_an_erasure(small_scenario, over_integrated_mapping):
     result = check(over_integrated_mapping)
     assert result.verdict == "over-integrated"
-    assert "--embedding-before" in fix_of(result, "case-test")
+    assert "`embedding_before=`" in fix_of(result, "case-test")
     few = replace(small_scenario, case_effect=0, case_samples=2, control_samples=2, donor_effect=1.5).build()
     assert statuses(check(few))["case-test"] == "inconclusive"
 
