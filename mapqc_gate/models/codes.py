@@ -111,6 +111,9 @@ CELLS_COINCIDE = Code(
 )
 
 REFERENCE_MISSING = Code("reference-missing", _ERROR, _REFERENCE, "No reference is given.")
+INTEGRATIONS_DIFFER = Code(
+    "integrations-differ", _ERROR, _REFERENCE, "The references that `calibrate` is to compare hold different cells."
+)
 REFERENCE_TOO_SMALL = Code(
     "reference-too-small", _ERROR, _REFERENCE, "The reference has too few samples or datasets for a baseline."
 )
