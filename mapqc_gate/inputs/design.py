@@ -62,7 +62,7 @@ def _row(raw: RawCells, reading: Reading, label: str | None, annotations: Sequen
         label=label,
         read_as=reading,
         donors=len(donors) + len(samples - with_donor) if donors else None,
-        samples=len(samples),
+        samples=len(samples) if "sample" in raw.fields else None,
         cells=sum(each.cells for each in annotations),
     )
 

@@ -274,7 +274,8 @@ class DesignRow(Model):
     read_as: Reading
     donors: int | None = None
     """A sample without a donor counts as one. None if no sample has any."""
-    samples: int
+    samples: int | None
+    """None if the sample column is missing."""
     cells: int
 
 
