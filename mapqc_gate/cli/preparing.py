@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.filesize import decimal
+from rich.table import Table
 from rich.text import Text
 
 from mapqc_gate.cli import FAILED, UsageError, progress_bar, require_folder, say
@@ -24,12 +26,18 @@ from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import InvalidInput, all_quoted
 from mapqc_gate.models.manifest import MANIFEST_ENDING
 from mapqc_gate.report import terminal
-from mapqc_gate.report.text import percent, plain
+from mapqc_gate.report.text import MISSING, percent, plain
 
 if TYPE_CHECKING:
-    from mapqc_gate.calibration import Calibration
+    from mapqc_gate.models.audit import Audit
 
-_STYLES = {"mixes": "green", "outlier": "red", "not measured": "yellow"}
+_STYLES = {
+    "mixes": "green",
+    "integrated": "green",
+    "outlier": "red",
+    "under-integrated": "red",
+    "over-integrated": "red",
+}
 
 
 def init(args: Namespace) -> int:
@@ -117,51 +125,101 @@ def pack(args: Namespace) -> int:
 
 
 def calibrate(args: Namespace) -> int:
-    from mapqc_gate.calibration import UNPINNABLE
-    from mapqc_gate.calibration import calibrate as hold_out_datasets
+    from mapqc_gate import calibration as calibrating
+    from mapqc_gate.calibration import page
 
     if args.out.suffix.lower() not in (".yaml", ".yml") or args.out.is_dir():
         raise UsageError(f"--out names the policy to write, such as mapqc-policy.yaml, not {args.out}.")
-    if os.path.lexists(args.out) and not args.force:
+    keep_policy = os.path.lexists(args.out) and not args.force
+    if keep_policy and (args.report is None or "out" in args.given):
         raise UsageError(f"{args.out} exists. Add --force to update it, or give another --out.")
-    if args.reference and Path(args.reference).is_dir():
-        raise UsageError(UNPINNABLE)
+    if not keep_policy and any(Path(reference).is_dir() for reference in args.references):
+        raise UsageError(calibrating.UNPINNABLE)
+    if args.report:
+        page.require_free(args.report)
     policy = args.policy or (args.out if args.out.exists() else None)  # its waivers and settings must not be lost
+    flags = data_flags(args)
+    flags.pop("embedding", None)
     try:
-        with progress_bar("Holding out", "datasets") as progress:
-            calibration = hold_out_datasets(
-                args.reference,
+        with nullcontext() if args.quiet else progress_bar("Calibrating", "steps") as progress:
+            calibration = calibrating.calibrate(
+                args.references,
+                embeddings=args.embeddings,
                 policy=policy,
+                plant_shifts=bool(args.report or args.json),
                 seed=args.seed,
                 threads=args.threads,
                 progress=progress,
-                **data_flags(args),
+                **flags,
             )
     except InvalidInput as error:
-        return _invalid(error)
-    calibration.save(args.out, overwrite=args.force)
-    if calibration.findings:
-        terminal.show_findings(calibration.findings)
-        print()
-    _show_calibration(calibration)
-    print(f"\nPolicy: {plain(args.out)}")
+        terminal.show_findings(error.findings, Console(stderr=args.json or args.quiet))
+        return Verdict.INVALID.exit_code
+
+    if calibration.refused:
+        written = ["No policy was written."]
+    elif keep_policy:
+        written = [f"Policy: {plain(args.out)} was left as it is. Add --force to update it."]
+    else:
+        calibration.save(args.out, overwrite=args.force)
+        written = [f"Policy: {plain(args.out)}"]
+    if args.report:
+        calibration.save_report(args.report)
+        written.append(f"Audit: {plain(args.report / 'report.html')}")
+    if args.json:
+        print(calibration.audit.model_dump_json(indent=2, ensure_ascii=True))
+    elif not args.quiet:
+        _show_audit(calibration.audit)
+        print("", *written, sep="\n")
+    if calibration.refused:
+        return Verdict.UNDER_INTEGRATED.exit_code
     return 0 if calibration.calibrated else Verdict.INCONCLUSIVE.exit_code
 
 
-def _show_calibration(calibration: Calibration) -> None:
+def _show_audit(audit: Audit) -> None:
+    from mapqc_gate.calibration.advice import caught
+
+    if audit.findings:
+        terminal.show_findings(audit.findings)
+        print()
+    first, parts = audit.integrations[0], list[RenderableType]()
+    if len(audit.integrations) > 1:
+        table = _table("Integration", "Between datasets", "Within", "Label agreement", "Structure kept")
+        for each in audit.integrations:
+            figures = map(_figure, (each.between_datasets, each.within_datasets, each.label_agreement))
+            table.add_row(Text(plain(each.name)), *figures, percent(each.kept_structure, 0), _status(each.status))
+        reasons = [Text(plain(f"{each.name}: {each.reason}")) for each in audit.integrations[1:] if each.refused]
+        parts += [table, "", *reasons, *([""] if reasons else [])]
+    if not first.refused:
+        table = _table("Held out", "Donors", "Cells", "Distant", "90% interval")
+        for dataset in first.datasets:
+            interval = " to ".join(map(percent, dataset.interval or ())) if dataset.donors > 1 else ""
+            counts = (f"{dataset.donors:,}", f"{dataset.cells:,}", percent(dataset.distant_share), interval)
+            table.add_row(Text(plain(dataset.name)), *counts, _status(dataset.status))
+        notes = [Text(plain(f"{each.name}: {each.note}")) for each in first.datasets if each.note]
+        parts += [table, "", *notes, *([""] if notes else [])]
+    parts.append(Text(plain(audit.summary), "bold"))
+    if first.sensitivity:
+        parts.append(Text(f"{caught(first.sensitivity)} SD is the standard deviation of one type's cells."))
+    terminal.print_lines(Group(*parts, *(Text(f"Next: {plain(step)}") for step in audit.advice)))
+
+
+def _table(name: str, *figures: str) -> Table:
+    """Names, columns of figures, and a status."""
     table = terminal.headed_table()
-    table.add_column("Held out", overflow="fold")
-    for title in ("Samples", "Cells", "Distant", "90% interval"):
-        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column(name, overflow="fold")
+    for title in figures:
+        table.add_column(title, justify="right")
     table.add_column("", no_wrap=True)
-    for each in calibration.datasets:
-        figures = (percent(each.distant_share), " to ".join(map(percent, each.interval or ())))
-        status = Text(each.status, _STYLES[each.status])
-        table.add_row(Text(plain(each.name)), f"{each.samples:,}", f"{each.cells:,}", *figures, status)
-    parts: list[RenderableType] = [table, ""]
-    if notes := [Text(plain(f"{each.name}: {each.note}")) for each in calibration.datasets if each.note]:
-        parts += [*notes, ""]
-    terminal.print_lines(Group(*parts, Text(plain(calibration.summary))))
+    return table
+
+
+def _figure(value: float | None) -> str:
+    return MISSING if value is None else f"{value:z.2f}"
+
+
+def _status(word: str) -> Text:
+    return Text(word, _STYLES.get(word, "yellow"))
 
 
 def _invalid(error: InvalidInput) -> int:

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mapqc_gate
-from mapqc_gate.calibration import CEILING, FLOOR, control_limit
+from mapqc_gate.calibration.policies import CEILING, FLOOR, control_limit
 from mapqc_gate.cli import main
 from mapqc_gate.io.documents import read_policy
 from mapqc_gate.simulate import COLUMNS
 
 KEYS = {"embedding": "X_emb", "sample": "sample", "dataset": "dataset"}
+QUICK = {"plant_shifts": False, "policy": mapqc_gate.Policy(version=1, scoring={"n_neighborhoods": 100})}
 FLAGS = [f"--{key}={value}" for key, value in KEYS.items()]
 ODD_NAME = "study 4\nlimits: {control_share: 1} #"
 
@@ -28,11 +29,12 @@ def atlas(small_scenario):
 @pytest.mark.parametrize(
     ("shares", "limit"),
     [
-        ([0.02, 0.05, 0.07], 0.15),
-        ([0.02, 0.05, 0.07, 0.19], 0.15),
-        ([0.02, 0.05, 0.07, 0.9, 1], 0.15),
+        ([0.02, 0.03, 0.07], 0.13),
+        ([0.02, 0.03, 0.07, 0.14], 0.13),
+        ([0.02, 0.03, 0.07, 0.9, 1], 0.13),
         ([0, 0, 0], FLOOR),
-        ([0.15, 0.18, 0.19], CEILING),
+        ([0.12, 0.14, 0.15], 0.15),
+        ([0.16, 0.18, 0.19], None),
         ([0.02, 0.05], None),
         ([0.02, 0.05, 0.9], None),
         ([0.02, 0.05, 0.07, 0.5, 0.6, 0.7], None),
@@ -51,13 +53,12 @@ def test_one_dataset_cannot_set_the_limit(shares, extra):
 
 
 def test_a_held_out_dataset_gets_the_share_that_check_gives_it(atlas):
-    policy = mapqc_gate.Policy(version=1, scoring={"n_neighborhoods": 100})
-    calibration = mapqc_gate.calibrate(atlas, **KEYS, cell_type="cell_type", policy=policy, seed=3)
+    calibration = mapqc_gate.calibrate(atlas, **KEYS, cell_type="cell_type", **QUICK, seed=3)
     assert [each.name for each in calibration.datasets] == [f"study {number}" for number in range(5)]
 
     joint = atlas.copy()
     joint.obs["role"] = np.where(joint.obs["dataset"] == "study 1", "query", "reference")
-    result = mapqc_gate.check(joint, **COLUMNS, policy=policy, seed=3)
+    result = mapqc_gate.check(joint, **COLUMNS, policy=QUICK["policy"], seed=3)
     assert calibration.datasets[1].distant_share == pytest.approx(result.control.distant_share, abs=0.002)
     assert calibration.datasets[1].cells == len(result.cells)
     with pytest.raises(ValueError, match="can pin only a file"):
@@ -69,12 +70,12 @@ def test_a_badly_integrated_dataset_is_named_and_does_not_loosen_the_limit(atlas
     damaged.obsm["X_emb"][damaged.obs["dataset"] == "study 4"] += 1.5
     damaged.obs["dataset"] = damaged.obs["dataset"].cat.rename_categories({"study 4": ODD_NAME})
     damaged.write_h5ad(tmp_path / "atlas.h5ad")
-    calibration = mapqc_gate.calibrate(tmp_path / "atlas.h5ad", **KEYS)
+    calibration = mapqc_gate.calibrate(tmp_path / "atlas.h5ad", **KEYS, **QUICK)
 
     assert ODD_NAME in calibration.outliers
     assert calibration.datasets[4].distant_share > 0.5
     assert calibration.calibrated
-    assert calibration.limit == control_limit([each.distant_share for each in calibration.datasets[:4]]) < CEILING
+    assert calibration.limit == control_limit([each.distant_share for each in calibration.datasets[:4]]) <= CEILING
     calibration.save(tmp_path / "mapqc-policy.yaml")
     assert read_policy(tmp_path / "mapqc-policy.yaml").limits.control_share == calibration.limit
     with pytest.raises(FileExistsError):
@@ -83,7 +84,7 @@ def test_a_badly_integrated_dataset_is_named_and_does_not_loosen_the_limit(atlas
 
 def test_a_dataset_too_small_to_score_does_not_count(atlas):
     rows = (atlas.obs["dataset"] != "study 4") | (atlas.obs.groupby("sample", observed=True).cumcount() < 4)
-    calibration = mapqc_gate.calibrate(atlas[rows].copy(), **KEYS)
+    calibration = mapqc_gate.calibrate(atlas[rows].copy(), **KEYS, **QUICK)
     tiny = calibration.datasets[4]
     assert (tiny.status, tiny.cells, tiny.distant_share) == ("not measured", 20, None)
     assert "the 4 datasets" in calibration.summary
@@ -106,11 +107,14 @@ def test_the_policy_keeps_its_other_settings_and_works_from_another_folder(demo_
         "scoring": {"seed": 5, "n_neighborhoods": 200},
         "limits": {"control_share": 0.9, "case_excess": 0.3},
         "case_test": "advisory",
+        "require": {"cells_per_sample": 10},
+        "rules": "own.py",
         "waivers": [{"submission": "007", "check": "coverage", "reason": "no"}],
     }
     path = Path("mapqc-policy.yaml")
     path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | settings))
     Path("look").mkdir()
+    Path("own.py").write_text("def test_has_name(result):\n    assert result.name\n")
     before = read_policy(path)
 
     assert main(["calibrate", "--policy", str(path), "--out", "new/policy.yaml", "--seed", "1"]) == 0
@@ -119,6 +123,7 @@ def test_the_policy_keeps_its_other_settings_and_works_from_another_folder(demo_
     expected = before.model_dump()
     expected["limits"]["control_share"] = after.limits.control_share
     expected["reference"]["data"], expected["consortium"]["templates"] = "../reference.h5ad", "../look"
+    expected["rules"] = "../own.py"
     assert after.model_dump() == expected
     assert main(["check", "submissions/lab-b.mapqc.yaml", "--policy", "new/policy.yaml"]) == 1
 
