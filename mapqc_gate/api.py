@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Unpack
 
 from mapqc_gate.engine.arrays import one_blas_thread
-from mapqc_gate.flags import Flags, Location
+from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
+from mapqc_gate.inputs.sources import GivenPolicy
+from mapqc_gate.io.rules import RulesFile, read_rules
+from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check
-from mapqc_gate.models.findings import Finding
-from mapqc_gate.models.policy import Policy
-from mapqc_gate.models.result import DesignRow, Provenance
+from mapqc_gate.models.findings import Finding, InvalidInput, encodable
+from mapqc_gate.models.result import DesignRow, Provenance, Record
 from mapqc_gate.result import Result, protect_inputs
+from mapqc_gate.tables import Tables
+from mapqc_gate.verdict import consortium, decide
 from mapqc_gate.verdict import judge as verdict
 from mapqc_gate.verdict.survey import Progress
 
@@ -23,7 +28,7 @@ def check(
     data: Data,
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     seed: int | None = None,
@@ -34,7 +39,8 @@ def check(
     """Judge an AnnData, a data file or a manifest. Bad data gives an `invalid` result; only a wrong call raises.
 
     `expression` (an AnnData or a file, matched by cell name) or `layer` (`X`, `raw` or a layer's name) has the query's
-    embedding from before the mapping derived by PCA, unless `embedding_before` names one.
+    embedding from before the mapping derived by PCA, unless `embedding_before` names one. `policy` is a path, or
+    a dict of what its file would hold. A rule of the policy's that breaks raises `RuleError`.
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
@@ -52,19 +58,48 @@ def judge(
     extra_checks: Sequence[Check] | None = None,
 ) -> Result:
     """`extra_checks` are those of the second opinions that the policy limits, if the caller has them already."""
+    prepared, rules = _with_rules(prepared)
     if extra_checks is None and prepared.policy.second_opinions:
         from mapqc_gate.explanation.opinions import limited_checks
 
         extra_checks = limited_checks(prepared, threads)
-    record, tables = verdict.judge(prepared, extra_checks or (), threads, progress)
+
+    def judged(prepared: Prepared) -> tuple[Record, Tables]:
+        record, tables = verdict.judge(prepared, extra_checks or (), threads, progress)
+        if prepared.mapping is None:
+            own = consortium.not_run(prepared.policy, rules)
+        else:
+            own = _requirement_checks(prepared)
+            own += consortium.rule_checks(rules, Result.of(record, tables)) if rules else []
+        return decide.with_checks(record, own, prepared.policy), tables
+
+    record, tables = judged(prepared)
     for reading in prepared.other_readings:
         assert prepared.mapping is not None
         reread = replace(prepared, mapping=reading.apply(prepared.mapping))
-        other, _ = verdict.judge(reread, extra_checks or (), threads, progress)
+        other, _ = judged(reread)
         if refusal := reading.refusal(record.verdict, other.verdict):
-            record, tables = verdict.judge(prepared.refused(refusal), (), threads, progress)
+            record, tables = judged(prepared.refused(refusal))
             break
     return Result.of(record, tables, prepared.policy, prepared.policy_folder)
+
+
+def _with_rules(prepared: Prepared) -> tuple[Prepared, RulesFile | None]:
+    """Rules that cannot be used make the input invalid, as any other fault in the policy does."""
+    try:
+        rules = read_rules(prepared.policy, prepared.policy_folder or Path())
+    except InvalidInput as error:
+        for finding in reversed(error.findings):
+            prepared = prepared.refused(finding)
+        return prepared, None
+    if rules is None:
+        return prepared, None
+    provenance = prepared.provenance.model_copy(update={"rules": encodable(rules.name), "rules_sha256": rules.sha256})
+    return replace(prepared, provenance=provenance), rules
+
+
+def _requirement_checks(prepared: Prepared) -> list[Check]:
+    return [] if prepared.mapping is None else list(consortium.requirement_checks(prepared.mapping, prepared.policy))
 
 
 @dataclass(frozen=True)
@@ -79,7 +114,16 @@ class Validation:
 
     @classmethod
     def of(cls, prepared: Prepared) -> Validation:
-        return cls(prepared.name, prepared.mapping is not None, prepared.findings, prepared.provenance, prepared.design)
+        prepared, _ = _with_rules(prepared)
+        query = prepared.provenance.query
+        waived = decide.waiver_reasons(prepared.policy, prepared.name, (query.sha256, query.content_sha256))
+        unmet = [
+            codes.REQUIREMENT_UNMET(f"{check.message} So the verdict cannot be pass ({check.name}).", check.fix or "")
+            for check in _requirement_checks(prepared)
+            if check.blocks and check.name not in waived
+        ]
+        findings = (*unmet, *prepared.findings)
+        return cls(prepared.name, prepared.mapping is not None, findings, prepared.provenance, prepared.design)
 
     def __bool__(self) -> bool:
         return self.valid
@@ -89,7 +133,7 @@ def validate(
     data: Data,
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     **flags: Unpack[Flags],

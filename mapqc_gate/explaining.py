@@ -10,12 +10,12 @@ from mapqc_gate.engine.arrays import Ints
 from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
 from mapqc_gate.expression import Expression
-from mapqc_gate.flags import Flags, Location
+from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
+from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.models.checks import GroupStatus, Verdict
 from mapqc_gate.models.explanation import Comparison, Explanation, Replicates
 from mapqc_gate.models.findings import Finding
-from mapqc_gate.models.policy import Policy
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict.survey import Progress
 
@@ -26,7 +26,7 @@ def explain(
     data: Data,
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     seed: int | None = None,

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from mapqc_gate.result import Result
 
 MARKERS = {
-    "mapqc": "a built-in check of a mapqc-gate submission",
+    "mapqc": "a check of a mapqc-gate submission",
     "mapqc_input": "a check of a submission's manifest, data, reference or controls",
     "mapqc_mapping": "a check of how a submission is mapped",
-    "mapqc_rule": "a test that takes mapqc_result or mapqc_manifest",
+    "mapqc_rule": "a minimum or rule of the policy's, or a test that takes mapqc_result or mapqc_manifest",
 }
 
 
@@ -94,7 +94,13 @@ def mapqc_manifest(request: pytest.FixtureRequest) -> Path:
 @pytest.fixture
 def mapqc_result(request: pytest.FixtureRequest, mapqc_manifest: Path) -> Result:
     """A submission's result. A test that takes it runs once for each submission."""
-    return _submissions(request.config).valid_result(mapqc_manifest)
+    from mapqc_gate.report.text import plain
+
+    submissions = _submissions(request.config)
+    result = submissions.valid_result(mapqc_manifest)
+    if check := submissions.waived_rule(mapqc_manifest, request.path, request.function.__name__):
+        pytest.xfail(plain(f"waived: {check.waiver}"))
+    return result
 
 
 @pytest.fixture

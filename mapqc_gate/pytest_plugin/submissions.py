@@ -15,9 +15,12 @@ from filelock import FileLock, Timeout
 from mapqc_gate import manifests
 from mapqc_gate.batch import Batch, Destination, Job, name_jobs, policy_or_defaults
 from mapqc_gate.inputs.prepare import submission_name
+from mapqc_gate.io.files import real
+from mapqc_gate.io.rules import RuleError, read_rules, rules_path
 from mapqc_gate.io.writing import NotOurs, WouldOverwrite, write_atomically
 from mapqc_gate.manifests import Found
-from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
+from mapqc_gate.models.checks import Check, CheckKind, CheckName, RuleName, Status, Verdict
+from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
 from mapqc_gate.pytest_plugin import SummaryRow, out_folder
@@ -26,17 +29,16 @@ from mapqc_gate.result import Result
 from mapqc_gate.testing import blocking, reasons, why_no_pass
 
 _PLUGIN = "mapqc-submissions"
+_MARKERS = {CheckKind.INPUT: "mapqc_input", CheckKind.REQUIREMENT: "mapqc_rule", CheckKind.RULE: "mapqc_rule"}
 
 
 class ManifestFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        submissions = Submissions.of(self.config)
-        limited = submissions.policy(self.path).second_opinions
-        self.foreseen = CheckName.in_result(limited)
+        self.foreseen = Submissions.of(self.config).checks(self.path)
         for name in self.foreseen:
             item = CheckItem.from_parent(self, name=str(name))
             item.add_marker("mapqc")
-            item.add_marker("mapqc_input" if name.on_input else "mapqc_mapping")
+            item.add_marker(_MARKERS.get(name.kind, "mapqc_mapping"))
             yield item
 
 
@@ -47,8 +49,10 @@ class CheckItem(pytest.Item):
         assert isinstance(self.parent, ManifestFile)
         if unforeseen := [check for check in blocking(result) if check.name not in self.parent.foreseen]:
             pytest.fail(reasons(result, unforeseen), pytrace=False)  # they have no tests of their own to fail
-        check = next(check for check in result.checks if check.name == self.name)
-        self.user_properties += _properties(result, check)
+        absent = Check(name=self.name, status=Status.SKIPPED, message="The result holds no such check.")
+        check = next((check for check in result.checks if check.name == self.name), absent)
+        if not _writes_xunit2(self.config):
+            self.user_properties += _properties(result, check)
         if check.status is Status.PASSED:
             return
         if check.status is Status.WAIVED:
@@ -65,6 +69,11 @@ class CheckItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, text.plain(f"{self.path.name}: {self.name}")
+
+
+def _writes_xunit2(config: pytest.Config) -> bool:
+    """That schema, pytest's default, allows no properties on a test case."""
+    return bool(config.getoption("xmlpath", None)) and config.getini("junit_family") == "xunit2"
 
 
 def _properties(result: Record, check: Check) -> list[tuple[str, object]]:
@@ -111,6 +120,25 @@ class Submissions:
 
     def policy(self, manifest: Path) -> Policy:
         return policy_or_defaults(self.policy_file(manifest))
+
+    def checks(self, manifest: Path) -> list[CheckName | RuleName]:
+        """Those that its result will hold, as far as its policy and the manifest itself show."""
+        policy, file = self.policy(manifest), self.policy_file(manifest)
+        asked = [*policy.second_opinions, *policy.require.checks]
+        rules = None
+        with suppress(InvalidInput):  # its `schema` test will say why
+            rules = read_rules(policy, file.parent) if file else None
+        return [*CheckName.in_result(asked), *(rule.name for rule in (rules.rules if rules else ()))]
+
+    def waived_rule(self, manifest: Path, file: Path, function: str) -> Check | None:
+        """The policy's rules can be collected as ordinary tests too, and a waiver must hold there as well."""
+        policy = self.policy_file(manifest)
+        rules = rules_path(self.policy(manifest), policy.parent) if policy else None
+        if rules is None or real(rules) != real(file):
+            return None
+        return next(
+            (check for check in text.waived(self.result(manifest)) if check.name == RuleName.of(function)), None
+        )
 
     def for_rules(self, rules: Path) -> list[Path]:
         """The manifests that the command line names; where it names none, all that lie with the rules' policy."""
@@ -191,6 +219,8 @@ class Submissions:
             result = self._batch_of(manifest).judge(replace(job, namesakes=self._namesakes(manifest)))
             if self._destination and (report_error := self._destination.save(job, result)):
                 raise report_error
+        except RuleError as error:
+            return f"{text.plain(error)}\nThis is not a verdict on the data."
         except Exception:
             lines = (f"| {text.plain(line)}" for line in traceback.format_exc().splitlines())
             return "\n".join(["mapqc-gate failed. This is not a verdict on the data.", *lines])

@@ -7,6 +7,7 @@ from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckKind, CheckName, RuleName, Status, Verdict, deciding_check, verdict_of
 from mapqc_gate.models.findings import Finding, Severity, listed, quoted
 from mapqc_gate.models.policy import Policy, Waiver
+from mapqc_gate.models.result import Record
 
 
 class Decision(NamedTuple):
@@ -36,7 +37,7 @@ def decide(
     checks: Sequence[Check], policy: Policy, name: str, checksums: Sequence[str | None], *, has_earlier: bool
 ) -> Decision:
     """`name` and `checksums` are the submission's, which waivers are matched against."""
-    reasons = {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in checksums}
+    reasons = waiver_reasons(policy, name, checksums)
     place: dict[str, int] = {name: index for index, name in enumerate(CheckName)}  # rules come last, as written
     final = {check.name: check for check in sorted(checks, key=lambda check: place.get(check.name, len(place)))}
     for check in list(final.values()):
@@ -61,6 +62,23 @@ def decide(
     if waived := [check.name for check in final.values() if check.status is Status.WAIVED]:
         summary += f" (waived: {listed(waived)})"
     return Decision(tuple(final.values()), verdict, summary + ".")
+
+
+def with_checks(record: Record, more: Sequence[Check], policy: Policy) -> Record:
+    """The record decided again with a consortium's own checks, which come last since its rules read the rest."""
+    if not more:
+        return record
+    checksums = (record.provenance.query.sha256, record.provenance.query.content_sha256)
+    decision = decide([*record.checks, *more], policy, record.name, checksums, has_earlier=record.kept is not None)
+    earlier_remarks = (codes.UNTESTED.code, codes.UNUSED_WAIVER.code)
+    findings = [finding for finding in record.findings if finding.code not in earlier_remarks]
+    findings += remarks(decision, policy, record.name)
+    return record.model_copy(update={**decision._asdict(), "findings": tuple(findings)})
+
+
+def waiver_reasons(policy: Policy, name: str, checksums: Sequence[str | None]) -> dict[str, str]:
+    """By check, for the waivers that cover this submission's data."""
+    return {waiver.check: waiver.reason for waiver in _waivers(policy, name) if waiver.sha256 in checksums}
 
 
 def remarks(decision: Decision, policy: Policy, name: str) -> Iterator[Finding]:
@@ -104,7 +122,7 @@ def _passed(checks: Mapping[CheckName | RuleName, Check]) -> str:
     control, case = checks[CheckName.CONTROL_TEST], checks[CheckName.CASE_TEST]
     summary = "No required check failed"
     if control.status is Status.PASSED:
-        summary = f"The controls mix with the reference ({control.value:.1%} distant)"
+        summary = f"The controls mix with the reference ({control.value:.1%} distant in the median donor)"
     if case.status is Status.PASSED:
         return f"{summary}, and {case.message.removesuffix('.')}"
     if case.status is Status.ADVISORY:

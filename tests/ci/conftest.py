@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +45,9 @@ class Consortium:
         self.folder, self.example, self.queries = folder, example, queries
         self.manifest = (example / "submissions/lab-a.mapqc.yaml").read_text()
         shutil.copytree(example, folder, ignore=shutil.ignore_patterns("lab-*", "rules"), dirs_exist_ok=True)
+        # The example's own rules cost a process for each submission, so a test that wants some names its own.
+        policy = (folder / "mapqc-policy.yaml").read_text()
+        self.write("mapqc-policy.yaml", re.sub(r"(?m)^(rules|require):.*\n( .*\n)*", "", policy))
 
     def write(self, path, text):
         (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +66,7 @@ class Consortium:
         with TemporaryDirectory() as folder:
             (manifest := Path(folder, "lab.mapqc.yaml")).write_text(self.manifest)
             shutil.copy(self.queries / verdict, manifest.with_name("lab-a.h5ad"))
-            checksum = validate(manifest, policy=self.example / "mapqc-policy.yaml").provenance.query.content_sha256
+            checksum = validate(manifest, policy=self.folder / "mapqc-policy.yaml").provenance.query.content_sha256
         waivers = [{"submission": name, "check": check, "reason": reason, "sha256": checksum} for check in checks]
         return yaml.safe_dump({"waivers": waivers})
 

@@ -8,6 +8,7 @@ import pytest
 
 from mapqc_gate.batch import Batch
 from mapqc_gate.models.checks import CheckName
+from mapqc_gate.pytest_plugin.submissions import Submissions
 
 CHECKS = len(CheckName.in_result())
 
@@ -41,7 +42,7 @@ def judged(monkeypatch):
 def test_each_check_is_a_test_and_each_submission_is_scored_once(run, consortium, judged):
     consortium.submit("good", "pass")
     consortium.submit("bad", "over-integrated")
-    result = run("submissions", "-v", "--junitxml=junit.xml", "--mapqc-out=out")
+    result = run("submissions", "-v", "--junitxml=junit.xml", "-o", "junit_family=xunit1", "--mapqc-out=out")
     result.assert_outcomes(passed=2 * CHECKS - 1, failed=1)
     assert judged == ["bad.mapqc.yaml", "good.mapqc.yaml"]
     result.stdout.fnmatch_lines(
@@ -255,3 +256,35 @@ def test_an_unrelated_project_is_left_alone(pytester, monkeypatch):
     result = pytester.runpytest_subprocess("-p", "mapqc_gate.pytest_plugin", "-q")
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*mapqc*")
+
+
+def test_junit_keeps_to_the_xunit2_schema(run, consortium):
+    consortium.submit("lab", "invalid")
+    run("--junitxml=junit.xml")
+    cases = ElementTree.parse("junit.xml").findall(".//testcase")
+    assert {child.tag for case in cases for child in case} == {"failure", "skipped"}
+
+
+def test_a_check_that_collection_did_not_foresee_still_fails(run, consortium, monkeypatch):
+    consortium.submit("lab", "inconclusive")
+    monkeypatch.setattr(Submissions, "checks", lambda *_: [CheckName.SCHEMA])
+    run().assert_outcomes(failed=1)
+
+
+def test_the_policys_minimums_and_rules_are_tests_and_their_waivers_hold(run, consortium):
+    consortium.submit("lab", "pass")
+    rules = "def test_waived(mapqc_result):\n    assert 0\ndef test_other(mapqc_result):\n    assert 0, 'Mend it.'"
+    consortium.write("rules/test_own.py", rules)
+    consortium.extend_policy(consortium.waivers("lab", "pass", ["rule-waived"], "Agreed"))
+    consortium.extend_policy("require: {control_donors: 1}\nrules: rules/test_own.py")
+    result = run("-v", "-m", "mapqc_rule")
+    result.assert_outcomes(passed=1, xfailed=2, failed=2)
+    result.stdout.fnmatch_lines_random(
+        [
+            "*lab.mapqc.yaml::require-control-donors PASSED*",
+            "*lab.mapqc.yaml::rule-waived XFAIL*Agreed*",
+            "*test_own.py::test_waived?lab? XFAIL*Agreed*",
+            "Other failed: Mend it.",
+            "lab * inconclusive (with 1 waiver)*",
+        ]
+    )
