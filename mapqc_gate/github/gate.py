@@ -1,26 +1,31 @@
 """The step that gives the verdicts: judge or read them, show them, publish them, and pass or fail."""
 
 import json
+import shutil
 import traceback
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mapqc_gate.batch import Batch, Destination, as_key, name_jobs
+from mapqc_gate.batch import Batch, Destination, Job, Outcome, as_key, name_jobs
 from mapqc_gate.github import FAILED, ActionError, publishing, runner
 from mapqc_gate.github.plan import Plan
 from mapqc_gate.github.publishing import Client, Forbidden, Publisher, Standing
 from mapqc_gate.github.runner import Annotation, Context
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.result import Record
-from mapqc_gate.report import FolderError, markdown, terminal, text
-from mapqc_gate.report.storage import RECORD, read_record
+from mapqc_gate.report import FolderError, ReportError, changes, markdown, terminal, text
+from mapqc_gate.report.storage import INDEX, RECORD, read_record
+from mapqc_gate.result import Result, save_index
 
 FAILURE_FILE = "failure.txt"
 """Lies in a submission's folder in place of a result when the tool failed on it."""
 MOST_RESULTS = 900
 MOST_BYTES = 200_000_000
 _POLICY_CHANGED = "This changes the policy. Submissions are judged by the base commit's until it is merged."
+_PREVIEW = "**If this is merged,** its policy and reference would give the verdicts below. They do not count yet."
+_OLD_RULES = "The rules in this pull request were not run, so this list does not show what they would change."
+_PREVIEW_BYTES = 20_000
 _INCOMPLETE = "The run that checked the submissions did not succeed, so results may be missing. See its log."
 
 
@@ -32,6 +37,8 @@ class _Judged(NamedTuple):
     """About the run as a whole."""
     exit_code: int
     """The lowest that the step may end with, whatever the verdicts."""
+    preview: str = ""
+    """In Markdown, the verdicts that a proposed policy would change."""
 
 
 def run(context: Context) -> int:
@@ -45,8 +52,9 @@ def run(context: Context) -> int:
     author = runner.text_input("comment-author")
     publisher = Publisher(client, context, name, author, *runner.part_input())
 
-    standings, notes, code = _check(context, pdf) if mode == "check" else _read(context, fail_on)
+    standings, notes, code, preview = _check(context, pdf) if mode == "check" else _read(context, fail_on)
     remarks = [f"**{note.title}:** {markdown.escape(note.message)}" for note in notes]
+    remarks += [preview] if preview else []
     for annotation in publishing.annotations(standings, notes):
         runner.annotate(annotation)
     runner.write_summary(publishing.page(context, standings, remarks, runner.SUMMARY_BYTES))
@@ -65,6 +73,9 @@ def _check(context: Context, pdf: bool) -> _Judged:
     plan, notes, code = Plan.load(context), [], 0
     with runner.commands_stopped():
         standings, report_error = _judge(context, plan, pdf)
+        preview = _preview(context, plan, standings) if plan.preview else ""
+    if plan.preview_problem:
+        notes.append(Annotation("warning", plan.preview_problem, "The proposed policy was not tried", plan.policy))
     if plan.policy_problem:
         notes.append(Annotation("error", plan.policy_problem, "The proposed policy cannot be used", plan.policy))
         code = Verdict.INVALID.exit_code
@@ -73,21 +84,29 @@ def _check(context: Context, pdf: bool) -> _Judged:
     if report_error:
         notes.append(Annotation("error", str(report_error), "A report is missing"))
         code = FAILED
-    return _Judged(standings, notes, code)
+    return _Judged(standings, notes, code, preview)
+
+
+def _jobs(context: Context, plan: Plan) -> dict[str, Job]:
+    """This run's jobs, by the path of their manifest in the repository."""
+    workspace = context.workspace
+    jobs = name_jobs({str(workspace / path): obstacle for path, obstacle in plan.found.items()}, root=workspace)
+    by_path = {job.data: job for job in jobs}
+    return {path: by_path[str(workspace / path)] for path in plan.selected}
 
 
 def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exception | None]:
     """Also returns what kept a report from being drawn."""
-    workspace = context.workspace
-    jobs = name_jobs({str(workspace / path): obstacle for path, obstacle in plan.found.items()}, root=workspace)
-    selected = {str(workspace / path): path for path in plan.selected}
-    batch, destination = Batch(policy=plan.base_policy(context), root=workspace), Destination(context.results, pdf=pdf)
+    jobs, destination = _jobs(context, plan), Destination(context.results, pdf=pdf)
+    batch = Batch(policy=plan.base_policy(context), root=context.workspace)
     context.results.mkdir()
     standings, results, report_error = [], {}, None
-    jobs = [job for job in jobs if job.data in selected]
-    for outcome in batch.run(jobs, destination):
-        job = outcome.job
-        print(f"\nSubmission {text.plain(selected[job.data])}", flush=True)
+    for path, job in jobs.items():
+        print(f"\nSubmission {text.plain(path)}", flush=True)
+        if path in plan.unfetched:
+            outcome = Outcome(job, None, ActionError(plan.unfetched[path]))
+        else:
+            [outcome] = batch.run([job], destination)
         if outcome.result is not None:
             terminal.show(outcome.result)
             results[job.key] = outcome.result
@@ -96,22 +115,56 @@ def _judge(context: Context, plan: Plan, pdf: bool) -> tuple[list[Standing], Exc
             traceback.print_exception(outcome.error)
             destination.folder_of(job).mkdir(exist_ok=True)
             (destination.folder_of(job) / FAILURE_FILE).write_text(f"{publishing.NO_VERDICT}\n")
-        standings.append(Standing(job.key, outcome.result, selected[job.data]))
+        standings.append(Standing(job.key, outcome.result, path))
     if not standings:
         print(publishing.NOTHING)
-    if len(results) > 1:
-        report_error = destination.save_index(jobs, results) or report_error
+    if results:
+        report_error = destination.save_index(jobs.values(), results) or report_error
     return standings, report_error
+
+
+def _preview(context: Context, plan: Plan, standings: Sequence[Standing]) -> str:
+    """It only informs the reviewers, so nothing of it is saved, and a failure here fails nothing."""
+    batch = Batch(policy=plan.preview_policy(context), root=context.workspace)
+    proposed: dict[str, Record | None] = {}
+    for path, job in _jobs(context, plan).items():
+        try:
+            proposed[job.key] = None if path in plan.unfetched else batch.judge(job).record
+        except Exception:
+            traceback.print_exc()
+            proposed[job.key] = None
+    diff = changes.between({standing.key: standing.record for standing in standings}, proposed)
+    print(f"\nBy the proposed policy:\n{changes.as_text(diff)}")
+    lead = f"{_PREVIEW} {_OLD_RULES}" if plan.rules_changed else _PREVIEW
+    return f"{lead}\n\n{changes.as_markdown(diff, _PREVIEW_BYTES)}\n---"
 
 
 def _read(context: Context, fail_on: Collection[Verdict]) -> _Judged:
     expected = "the result of the job that checked, such as success"
     conclusion = runner.matching_input("conclusion", "[a-z_]+", expected)
     standings = _uploaded(context.results)
+    if context.event_name != "workflow_run":  # whose artifacts may hold a fork's templates
+        try:
+            _gather(context.results, standings)
+        except (FolderError, ReportError) as error:
+            return _Judged(standings, [Annotation("error", str(error), "A report is missing")], FAILED)
     rejection_explains_failure = _exit_code(standings, fail_on or list(Verdict)) > 0
     if conclusion == "success" or rejection_explains_failure:
         return _Judged(standings, [], 0)
     return _Judged(standings, [Annotation("error", _INCOMPLETE, "Incomplete")], FAILED)
+
+
+def _gather(folder: Path, standings: Sequence[Standing]) -> None:
+    """Lay the results of a matrix out as one job's would be, under one index."""
+    artifacts = [index.parent for index in folder.glob(f"*/{INDEX}")]
+    if not artifacts:  # a lone artifact has no folder of its own, and brings its index
+        return
+    for record in [record for artifact in artifacts for record in artifact.glob(f"*/{RECORD}")]:
+        record.parent.rename(folder / record.parent.name)
+    for artifact in artifacts:
+        shutil.rmtree(artifact)
+    results = {each.key: Result.load(folder / each.key) for each in standings if each.record is not None}
+    save_index(results, folder, unjudged=[each.key for each in standings if each.record is None])
 
 
 def _uploaded(folder: Path) -> list[Standing]:

@@ -15,6 +15,11 @@ _LINK, _SUBMODULE = "120000", "160000"  # git's file modes
 _MOST_LINKS = 20
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LONGEST_POINTER = 1024
+_NO_SUCH_OBJECT = ("[404] Object does not exist", "remote missing object")
+
+
+class NotInLfs(ActionError):
+    """Git LFS answered, and does not have the file: it was never pushed."""
 
 
 class TreeEntry(NamedTuple):
@@ -83,7 +88,8 @@ class Repository:
             try:
                 self._git(*credentials, "lfs", "smudge", given=pointer, output=content)
             except ActionError as error:
-                raise ActionError(f"Cannot fetch {file.name} from Git LFS. ({error})") from None
+                kind = NotInLfs if any(words in str(error) for words in _NO_SUCH_OBJECT) else ActionError
+                raise kind(f"Cannot fetch {file.name} from Git LFS. ({error})") from None
 
     def _git(self, *arguments: str, given: bytes = b"", output: IO[bytes] | None = None) -> bytes:
         """What git prints, unless that goes to `output`."""

@@ -6,21 +6,26 @@ That policy, and all that it points to, is copied from a commit that the pull re
 import json
 import posixpath
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
+from urllib.parse import urlsplit
 
 from mapqc_gate import manifests
 from mapqc_gate.github import ActionError, runner
-from mapqc_gate.github.git import Changes, Repository, Snapshot, is_outside
+from mapqc_gate.github.git import Changes, NotInLfs, Repository, Snapshot, is_outside
 from mapqc_gate.github.runner import Context
 from mapqc_gate.io.documents import read_manifest, read_policy
-from mapqc_gate.io.download import cache_folder
+from mapqc_gate.io.download import cache_folder, require_allowed
 from mapqc_gate.io.files import is_address
+from mapqc_gate.io.rules import imported_files, read_rules, rules_path
 from mapqc_gate.manifests import Obstacle
+from mapqc_gate.models.checks import RuleName
 from mapqc_gate.models.findings import InvalidInput
-from mapqc_gate.models.policy import Policy
+from mapqc_gate.models.policy import Consortium, Policy
 from mapqc_gate.report.text import plain
+
+_RULES_OUTSIDE = "The policy's `rules` file lies outside the repository. Commit it, and give its path from the policy."
 
 
 class Commits(NamedTuple):
@@ -44,6 +49,16 @@ class Plan:
     policy_changed: bool
     policy_problem: str | None
     """Why the changed policy could not be used once merged."""
+    rules_changed: bool = False
+    preview: bool = False
+    """Whether the submissions are judged by the proposed policy too, to show which verdicts it would change."""
+    preview_problem: str | None = None
+    """Why they cannot be."""
+    unfetched: dict[str, str] = field(default_factory=dict)
+    """The manifests whose data Git LFS failed to serve, and what it said."""
+
+    def preview_policy(self, context: Context) -> Path:
+        return context.folder / "preview" / self.policy
 
     def base_policy(self, context: Context) -> Path:
         return context.folder / "base" / self.policy
@@ -69,8 +84,10 @@ def run(context: Context) -> int:
 
     changes = Changes(base, head)
     policy = _export_policy(base, path, context.folder / "base")
+    rules = _export_rules(base, policy, path, context.folder / "base") if policy else []
+    rules_touched = any(changes.touch(base.sources(file)) for file in rules)
     governing = [path, *(_policy_paths(policy, path) if policy else ())]
-    policy_changed = any(changes.touch(base.sources(named)) for named in governing)
+    policy_changed = rules_touched or any(changes.touch(base.sources(named)) for named in governing)
     found = _find(head, scope)
     for manifest in filter(manifests.is_manifest, found):
         head.fetch_large_files(manifest)
@@ -93,7 +110,11 @@ def run(context: Context) -> int:
     if policy and plan.selected:
         # After `select`, the workflow checks out another commit, so nothing may point into the checkout.
         _export_named(base, policy, path, context.folder / "base", None if only_select else head, changes)
-    _fetch_data(head, plan.selected)
+    if policy and plan.selected and commits.proposed and policy_changed and not plan.policy_problem and not only_select:
+        plan = _with_preview(plan, context, head, policy, changes, rules_touched)
+    plan = replace(plan, unfetched=_fetch_data(head, plan.selected))
+    if only_select and plan.unfetched:
+        raise ActionError(next(iter(plan.unfetched.values())))
     outputs = {"count": str(len(plan.selected)), "part": str(part), "policy-path": str(plan.base_policy(context))}
     reference = policy.reference if policy and plan.selected else None
     if only_select:
@@ -136,14 +157,18 @@ def _manifest_paths(head: Snapshot, manifest: str) -> list[str]:
     return []
 
 
-def _fetch_data(head: Snapshot, selected: list[str]) -> None:
+def _fetch_data(head: Snapshot, selected: list[str]) -> dict[str, str]:
     """Only what is judged is fetched from Git LFS, whose traffic the repository's owner pays for."""
+    unfetched = {}
     for manifest in filter(manifests.is_manifest, selected):
         for path in _manifest_paths(head, manifest):
             try:
                 head.fetch_large_files(path)
-            except ActionError as error:  # the pointer stays, and makes only this submission invalid
+            except NotInLfs as error:  # the pointer stays, and makes only this submission invalid
                 print(f"Submission {plain(manifest)}: {plain(error)}")
+            except ActionError as error:
+                unfetched[manifest] = str(error)
+    return unfetched
 
 
 def _has_trusted_cache(context: Context) -> bool:
@@ -159,12 +184,54 @@ def _has_trusted_cache(context: Context) -> bool:
 
 
 def _policy_problem(head: Snapshot, path: str, folder: Path) -> str | None:
+    """The proposed rules are read, and never run."""
     head.export(path, folder / path)
     try:
-        read_policy(folder / path)
+        policy = read_policy(folder / path)
+        if any(map(is_outside, _named_paths(path, policy.rules))):
+            return _RULES_OUTSIDE
+        _export_rules(head, policy, path, folder)
+        read_rules(policy, (folder / path).parent)
     except InvalidInput as error:
         return f"{error.findings[0].message} {error.findings[0].fix}"
     return None
+
+
+def _with_preview(
+    plan: Plan, context: Context, head: Snapshot, base: Policy, changes: Changes, rules_touched: bool
+) -> Plan:
+    """Write the proposed policy, less all that could run the pull request's code or reach a host of its choosing."""
+    proposed = read_policy(context.folder / "proposed" / plan.policy)
+    rules_changed = proposed.rules is not None and (proposed.rules != base.rules or rules_touched)
+    base_folder = plan.base_policy(context).parent
+    try:
+        _require_known_reference(proposed, base, plan.policy)
+        rules = read_rules(base, base_folder) if proposed.rules else None
+        names = [rule.name for rule in rules.rules] if rules else []
+        safe = {
+            "consortium": Consortium(),
+            "allowed_hosts": tuple(host for host in proposed.allowed_hosts if host in base.allowed_hosts),
+            "rules": str(rules_path(base, base_folder)) if rules else None,
+            "waivers": tuple(w for w in proposed.waivers if not isinstance(w.check, RuleName) or w.check in names),
+        }
+        preview = proposed.model_copy(update=safe)
+        _export_named(head, preview, plan.policy, context.folder / "preview", head, changes)
+        plan.preview_policy(context).parent.mkdir(parents=True, exist_ok=True)
+        with plan.preview_policy(context).open("x", encoding="utf-8") as file:
+            file.write(preview.model_dump_json())
+    except (ActionError, InvalidInput, OSError) as error:
+        return replace(plan, preview_problem=str(error))
+    return replace(plan, preview=True, rules_changed=rules_changed)
+
+
+def _require_known_reference(proposed: Policy, base: Policy, path: str) -> None:
+    if proposed.reference is None:
+        return
+    if any(map(is_outside, _named_paths(path, proposed.reference.data, proposed.reference.sample_sheet))):
+        raise ActionError("The proposed reference lies outside the repository.")
+    if is_address(proposed.reference.data):
+        present = [urlsplit(base.reference.data).netloc] if base.reference and is_address(base.reference.data) else []
+        require_allowed(proposed.reference.data, [*present, *base.allowed_hosts])
 
 
 def _find_commits(context: Context, repository: Repository) -> Commits:
@@ -221,13 +288,25 @@ def _export_policy(base: Snapshot, path: str, folder: Path) -> Policy | None:
     return None
 
 
+def _export_rules(commit: Snapshot, policy: Policy, path: str, folder: Path) -> list[str]:
+    """The rules file and what it imports from beside it. Returns every path at which they are sought."""
+    paths = [posixpath.normpath(named) for named in _named_paths(path, policy.rules)]
+    if any(map(is_outside, paths)):
+        raise ActionError(_RULES_OUTSIDE)
+    for file in paths:  # which grows
+        commit.export(file, folder / file)
+        imported = {posixpath.join(posixpath.dirname(file), name) for name in imported_files(folder / file)}
+        paths += sorted(imported - set(paths))
+    return paths
+
+
 def _policy_paths(policy: Policy, path: str) -> list[str]:
     reference = (policy.reference.sample_sheet, policy.reference.data) if policy.reference else ()
     return _named_paths(path, policy.consortium.logo, policy.consortium.templates, *reference)
 
 
 def _export_named(
-    base: Snapshot, policy: Policy, path: str, folder: Path, checkout: Snapshot | None, changes: Changes
+    commit: Snapshot, policy: Policy, path: str, folder: Path, checkout: Snapshot | None, changes: Changes
 ) -> None:
     """The reference alone may come from the checkout, where an earlier step may have put it: a checksum pins it."""
     reference = _named_paths(path, policy.reference.data) if policy.reference else []
@@ -235,9 +314,9 @@ def _export_named(
         place = posixpath.normpath(named)
         if is_outside(place) or (folder / place).is_file():
             continue
-        if checkout and named in reference and not changes.touch(base.sources(named)):
+        if checkout and named in reference and not changes.touch(commit.sources(named)):
             checkout.fetch_large_files(named)
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
-            (folder / place).symlink_to(base.repository.root / place)
+            (folder / place).symlink_to(commit.repository.root / place)
         else:
-            base.export(named, folder / place)
+            commit.export(named, folder / place)

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -57,7 +58,17 @@ class FakeGitHub(HTTPServer):
     def own_comments(self):
         return [comment["body"] for comment in self.comments if comment["user"]["login"] == BOT]
 
+    @property
+    def lfs_url(self):
+        return f"{self.url}/{REPOSITORY}.git/info/lfs"
+
     def route(self, method, url, headers, data):
+        if url.path.endswith("/info/lfs/objects/batch"):  # it holds no object, and says so in an answer of 200
+            credentials = b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+            require(headers.get_all("Authorization") == [f"basic {credentials}"], 400, "One Authorization is needed")
+            error = {"error": {"code": 404, "message": "Object does not exist on the server"}}
+            objects = [each | error for each in json.loads(data)["objects"]]
+            return 200, {"objects": objects}, {"Content-Type": "application/vnd.git-lfs+json"}
         require(headers["Authorization"] == f"Bearer {TOKEN}", 401, "Bad credentials")
         require(headers["User-Agent"], 400, "A User-Agent header is required")
         require(headers["Accept"] == "application/vnd.github+json", 415, "Unsupported Accept header")

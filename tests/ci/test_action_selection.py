@@ -3,11 +3,13 @@
 import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from fake_hosting import git
 
 from mapqc_gate.io import download
+from mapqc_gate.report import storage
 
 POLICY = "mapqc-policy.yaml"
 WAIVED = ("control-test", "control-samples", "coverage", "case-test")
@@ -95,6 +97,8 @@ def test_a_matrix_judges_each_submission_once(three, hosting, github):
     job = hosting.runner.run(hosting.workspace, "push", event, hosting.head, mode="publish", conclusion="success")
     assert job.exit_code == 2
     assert len(github.states(hosting.head)) == 3
+    results = Path(job.outputs["result-path"])
+    assert storage.indexed(results) == [file.parent for file in sorted(results.rglob("result.json"))]
 
 
 @pytest.mark.parametrize("how", ["pull request", "branch"])
@@ -187,6 +191,22 @@ def test_only_what_is_read_is_fetched_from_lfs(hosting, consortium, need):
     job = hosting.propose()
     assert job.exit_code == 4
     assert "from Git LFS" in job.messages("error")
+
+
+def test_data_that_lfs_lacks_is_invalid_but_an_outage_is_no_verdict(hosting, consortium, github, need):
+    need(shutil.which("git-lfs"), "git-lfs is not installed")
+    consortium.submit("pointer", "invalid")
+    consortium.write("submissions/other.mapqc.yaml", "version: 1")
+    run = hosting.open_pull_request()
+    git(hosting.workspace, "config", "lfs.url", github.lfs_url)
+    assert verdicts(hosting.runner.run(*run)) == {"other": "invalid", "pointer": "invalid"}
+    assert any("info/lfs" in request for request in github.requests)
+
+    github.fail("POST .*/info/lfs", 403, message="This repository is over its data quota", times=9)
+    job = hosting.runner.run(*run, fail_on="never")
+    assert (job.exit_code, verdicts(job)) == (4, {"other": "invalid", "pointer": "error"})
+    assert "Cannot fetch invalid.h5ad from Git LFS" in job.log
+    assert github.states(hosting.head)["mapqc-gate/pointer"] == "error"
 
 
 def test_a_merged_waiver_needs_a_branch_update(hosting, consortium, tmp_path):
