@@ -148,7 +148,7 @@ def test_uploaded_results_are_not_trusted(hosting, consortium, github):
 
     job = hosting.after_fork_run("failure")
     assert {status["sha"] for status in github.posted} == {hosting.head}
-    assert sorted(github.states(hosting.head).values()) == ["error"] * 3 + ["failure"] * 2
+    assert sorted(github.states(hosting.head).values()) == ["error"] * 4 + ["failure"]
     assert (job.exit_code, job.commands) == (4, [])
     assert "@octocat" not in "".join(github.own_comments[0].split("`")[::2])
 
