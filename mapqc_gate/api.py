@@ -10,6 +10,7 @@ from typing import Unpack
 from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
+from mapqc_gate.inputs.provenance import start_checksums
 from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.io.rules import RulesFile, read_rules
 from mapqc_gate.models import codes
@@ -31,6 +32,7 @@ def check(
     policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
+    name: str | None = None,
     seed: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -40,11 +42,14 @@ def check(
 
     `expression` (an AnnData or a file, matched by cell name) or `layer` (`X`, `raw` or a layer's name) has the query's
     embedding from before the mapping derived by PCA, unless `embedding_before` names one. `policy` is a path, or
-    a dict of what its file would hold. A rule of the policy's that breaks raises `RuleError`.
+    a dict of what its file would hold. A rule of the policy's that breaks raises `RuleError`. `name` is what the
+    result calls the mapping; waivers still go by the file's name.
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
-    prepared = prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, seed=seed, **flags)
+    prepared = prepare(
+        data, reference=reference, policy=policy, expression=expression, layer=layer, name=name, seed=seed, **flags
+    )
     result = judge(prepared, threads=threads, progress=progress)
     return protect_inputs(result, [data, reference, expression, flags.get("sample_sheet")], policy)
 
@@ -58,6 +63,7 @@ def judge(
     extra_checks: Sequence[Check] | None = None,
 ) -> Result:
     """`extra_checks` are those of the second opinions that the policy limits, if the caller has them already."""
+    with_checksums = start_checksums(prepared.unpinned_files)
     prepared, rules = _with_rules(prepared)
     if extra_checks is None and prepared.policy.second_opinions:
         from mapqc_gate.explanation.opinions import limited_checks
@@ -81,6 +87,8 @@ def judge(
         if refusal := reading.refusal(record.verdict, other.verdict):
             record, tables = judged(prepared.refused(refusal))
             break
+    # Only now, since waivers go by the file's name and by a checksum that was pinned.
+    record = with_checksums(record).model_copy(update={"name": prepared.label or prepared.name})
     return Result.of(record, tables, prepared.policy, prepared.policy_folder)
 
 
@@ -123,7 +131,8 @@ class Validation:
             if check.blocks and check.name not in waived
         ]
         findings = (*unmet, *prepared.findings)
-        return cls(prepared.name, prepared.mapping is not None, findings, prepared.provenance, prepared.design)
+        name, valid = prepared.label or prepared.name, prepared.mapping is not None
+        return cls(name, valid, findings, prepared.provenance, prepared.design)
 
     def __bool__(self) -> bool:
         return self.valid
@@ -136,7 +145,9 @@ def validate(
     policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
+    name: str | None = None,
     **flags: Unpack[Flags],
 ) -> Validation:
     """Find every problem that shows without scoring. It takes the same input and keywords as `check`."""
-    return Validation.of(prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, **flags))
+    prepared = prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, name=name, **flags)
+    return Validation.of(prepared)

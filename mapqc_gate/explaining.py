@@ -29,6 +29,7 @@ def explain(
     policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
+    name: str | None = None,
     seed: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
@@ -41,7 +42,9 @@ def explain(
     """
     if threads is not None and threads < 1:
         raise ValueError(f"threads must be 1 or more, not {threads}")
-    prepared = prepare(data, reference=reference, policy=policy, expression=expression, layer=layer, seed=seed, **flags)
+    prepared = prepare(
+        data, reference=reference, policy=policy, expression=expression, layer=layer, name=name, seed=seed, **flags
+    )
     result = judge_and_explain(prepared, threads=threads, progress=progress)
     return protect_inputs(result, [data, reference, expression, flags.get("sample_sheet")], policy)
 

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 from mapqc_gate import manifests
 from mapqc_gate.batch import Batch, Destination, Job, name_jobs, policy_or_defaults
 from mapqc_gate.inputs.prepare import submission_name
+from mapqc_gate.io.documents import read_manifest
 from mapqc_gate.io.files import real
 from mapqc_gate.io.rules import RuleError, read_rules, rules_path
 from mapqc_gate.io.writing import NotOurs, WouldOverwrite, write_atomically
@@ -127,6 +128,9 @@ class Submissions:
         asked = [*policy.second_opinions, *policy.require.checks]
         rules = None
         with suppress(InvalidInput):  # its `schema` test will say why
+            if read_manifest(manifest).submission.columns.covariates:
+                asked.append(CheckName.COVARIATES)
+        with suppress(InvalidInput):
             rules = read_rules(policy, file.parent) if file else None
         return [*CheckName.in_result(asked), *(rule.name for rule in (rules.rules if rules else ()))]
 

@@ -77,9 +77,9 @@ def _cells_per_sample(query: Cells, least: int) -> Check:
 
 
 def _columns(query: Cells, required: Sequence[str]) -> Check:
-    """A column counts if it has a value for most cells of every sample. The first three always do in valid input."""
+    """A column counts if it has a value for most cells of every sample."""
     filled = {"sample": True, "dataset": True, "condition": True, "donor": bool(query.samples["donor"].notna().all())}
-    labels = {} if query.cell_type is None else {"cell_type": query.cell_type}
+    labels = {**query.covariates, **({} if query.cell_type is None else {"cell_type": query.cell_type})}
     for name, values in labels.items():
         shares = np.bincount(query.sample, weights=~values.isna()) / np.bincount(query.sample)
         filled[name] = bool((shares > 0.5).all())

@@ -66,7 +66,7 @@ class Consortium:
         with TemporaryDirectory() as folder:
             (manifest := Path(folder, "lab.mapqc.yaml")).write_text(self.manifest)
             shutil.copy(self.queries / verdict, manifest.with_name("lab-a.h5ad"))
-            checksum = validate(manifest, policy=self.folder / "mapqc-policy.yaml").provenance.query.content_sha256
+            checksum = validate(manifest, policy=self.example / "mapqc-policy.yaml").provenance.query.content_sha256
         waivers = [{"submission": name, "check": check, "reason": reason, "sha256": checksum} for check in checks]
         return yaml.safe_dump({"waivers": waivers})
 

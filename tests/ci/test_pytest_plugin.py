@@ -237,7 +237,7 @@ def test_xdist_spreads_submissions_and_scores_each_once(run, consortium, example
     assert sorted(names) == ["a.mapqc.yaml", "b.mapqc.yaml", "c.mapqc.yaml"]
     assert set(workers) == {"gw0", "gw1"}
     result.stdout.fnmatch_lines(["a * pass *", "b * over-integrated *", "c * pass *"])
-    assert len(ElementTree.parse("junit.xml").findall(".//property[@name='mapqc_verdict']")) == 3 * CHECKS
+    assert not ElementTree.parse("junit.xml").findall(".//testcase/properties")
     assert (consortium.folder / "out/index.html").is_file()
 
 
@@ -263,6 +263,12 @@ def test_junit_keeps_to_the_xunit2_schema(run, consortium):
     run("--junitxml=junit.xml")
     cases = ElementTree.parse("junit.xml").findall(".//testcase")
     assert {child.tag for case in cases for child in case} == {"failure", "skipped"}
+
+
+def test_named_covariates_have_a_test(run, consortium):
+    consortium.submit("lab", "invalid")
+    consortium.edit("submissions/lab.mapqc.yaml", "columns:", "columns:\n  covariates: [assay]")
+    run("-k", "covariates or data").assert_outcomes(failed=1, skipped=1, deselected=CHECKS - 1)
 
 
 def test_a_check_that_collection_did_not_foresee_still_fails(run, consortium, monkeypatch):

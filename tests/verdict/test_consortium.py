@@ -22,13 +22,13 @@ COLUMNS = {
 RULE = "def test_it(mapqc_result):\n    "
 
 
-def required(samples, cell_type=None, **require):
+def required(samples, cell_type=None, covariates=(), **require):
     """The one check of a query whose samples are given as donor, whether a control, and number of cells."""
     donors, control, cells = zip(*samples, strict=True)
     table = pd.DataFrame({"name": [f"s{n}" for n in range(len(samples))], "control": control})
     table["donor"] = pd.Series(donors, dtype=object)
     sample = np.repeat(np.arange(len(samples)), cells)
-    query = Cells(np.zeros((len(sample), 2)), sample, table, cell_type)
+    query = Cells(np.zeros((len(sample), 2)), sample, table, cell_type, covariates=dict(covariates))
     [check] = requirement_checks(MappedQuery(query, query, pd.Index(sample)), Policy(version=1, require=require))
     return check
 
@@ -56,6 +56,7 @@ def test_a_required_column_must_be_filled_in_for_every_sample():
     assert required(named, pd.Categorical(["T"] * 4 + [None] * 2), columns=["cell_type"]).status == "failed"
     assert required([("a", True, 3), (None, True, 3)], types, columns=["donor"]).status == "failed"
     assert required(named, types, columns=["donor", "assay"]).message.endswith(": 'assay'.")
+    assert required(named, covariates={"assay": types}, columns=["assay"]).status == "passed"
 
 
 def test_validate_reports_the_unmet_minimums_that_are_not_waived(good_mapping):
