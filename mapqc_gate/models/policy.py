@@ -153,3 +153,8 @@ class Policy(Model):
         if path is not None and (not path.endswith(".py") or "://" in path or "\0" in path):
             raise ValueError("give the path of one Python file from the policy's folder, such as rules.py")
         return path
+
+    @property
+    def asked_checks(self) -> list[CheckName]:
+        """The optional built-in checks that it turns on."""
+        return [*map(CheckName, self.second_opinions), *self.require.checks]

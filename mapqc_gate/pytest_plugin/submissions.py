@@ -125,7 +125,7 @@ class Submissions:
     def checks(self, manifest: Path) -> list[CheckName | RuleName]:
         """Those that its result will hold, as far as its policy and the manifest itself show."""
         policy, file = self.policy(manifest), self.policy_file(manifest)
-        asked = [*policy.second_opinions, *policy.require.checks]
+        asked = policy.asked_checks
         rules = None
         with suppress(InvalidInput):  # its `schema` test will say why
             if read_manifest(manifest).submission.columns.covariates:
