@@ -30,19 +30,6 @@ class Before:
     """Otherwise, the expression that it is a PCA of, in words."""
 
 
-def load(
-    data: CellData,
-    rows: Rows,
-    named: str | None,
-    expression: ExpressionSource,
-    mapped: NDArray[np.float32] | None,
-    findings: Findings,
-) -> Before | None:
-    if before := read_or_derive(data, rows, named, expression, findings):
-        require_no_copy(before, mapped)
-    return before
-
-
 def read_or_derive(
     data: CellData, rows: Rows, named: str | None, expression: ExpressionSource, findings: Findings
 ) -> Before | None:

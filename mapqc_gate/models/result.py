@@ -127,6 +127,7 @@ class Group(Model):
     control_cells: int
     case_cells: int
     control_share: Share | None = None
+    """Distant share of its control cells together, less those of samples that are set aside."""
     case_share: Share | None = None
     """Distant share of all case cells together."""
     kept_structure: Share | None = None
@@ -156,7 +157,7 @@ class Sample(Model):
     distant_share: Share | None = None
     """The share of its judged cells that are distant or stranded."""
     set_aside: bool = False
-    """True for a control that does not mix, whose cells are not usable."""
+    """True for a control that does not mix while the median donor does. Its cells are not usable."""
     k_min: int
     """The size at which its cells' neighborhoods start."""
     by_group: dict[str, Share] = {}

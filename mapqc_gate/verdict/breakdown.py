@@ -101,8 +101,10 @@ def groups(
 ) -> tuple[Group, ...]:
     count, sides = len(types.names), (evidence.is_control, ~evidence.is_control)
     control_cells, case_cells = (np.bincount(types.codes[side], minlength=count) for side in sides)
+    # One odd donor must not cast doubt on every type.
+    left_in = ~evidence.set_aside(limits)[evidence.query.sample]
     control_shares, case_shares = (
-        distant_shares(evidence.states, types.codes, count, evidence.min_cells, side) for side in sides
+        distant_shares(evidence.states, types.codes, count, evidence.min_cells, side & left_in) for side in sides
     )
     # The cells of a type without a center were judged by other types' neighborhoods, which may not hold them.
     has_center = np.bincount(types.codes[[each.center for each in survey.neighborhoods]], minlength=count) > 0
@@ -163,7 +165,7 @@ def samples(
     scored, judged, stranded = (
         np.bincount(query.sample, each) for each in (table["mapqc_score"].notna(), states.judged, states.stranded)
     )
-    set_aside = evidence.unmixed(limits)
+    set_aside = evidence.set_aside(limits)
     pair = query.sample.astype(np.intp) * count + types.codes
     by_type = distant_shares(states, pair, len(cells) * count, evidence.min_cells).reshape(-1, count)
     return tuple(

@@ -195,7 +195,7 @@ def contrasts(evidence: CaseEvidence, types: CellTypes) -> list[Contrast]:
             control_donors=difference.control_donors,
             paired=difference.paired,
             kept=evidence.kept_in(to_keep) if evidence.had_difference else None,
-            retained=evidence.status == "retained" and difference.strength(limit) > 1,
+            retained=evidence.claimed and not evidence.confounded and difference.strength(limit) > 1,
         )
         found.append((difference.strength(limit), contrast))
     return [contrast for _, contrast in sorted(found, key=lambda pair: -pair[0])]

@@ -108,6 +108,10 @@ class ControlEvidence:
         """By sample: whether it is a control of which too many cells are distant."""
         return np.asarray(self.query.control & (self.by_sample > limits.set_aside))
 
+    def set_aside(self, limits: Limits) -> Bools:
+        """By sample: the odd controls that do not mix while the median donor does."""
+        return self.unmixed(limits) & bool(self.donors and self.donors.median <= limits.control_share)
+
     @property
     def usual(self) -> float | None:
         return float(np.median(self.reference_donors)) if len(self.reference_donors) else None
@@ -297,10 +301,9 @@ def control_findings(evidence: ControlEvidence, limits: Limits, *, one_study: bo
             f"{stranded:.1%} of control cells have no reference near them, and count as distant.",
             "Check that the reference holds these cell types. If it does, the mapping has misplaced them.",
         )
-    unmixed = unmixed_samples(evidence, limits)
-    if unmixed and evidence.donors and evidence.donors.median <= limits.control_share:
+    if odd := list(query.samples["name"][evidence.set_aside(limits)]):
         yield codes.DISTANT_SAMPLE(
-            f"The cells of {listed(unmixed)} are largely distant, though most control donors mix.",
+            f"The cells of {listed(odd)} are largely distant, though most control donors mix.",
             "Check the quality and the condition of these samples before you use them as controls.",
         )
 

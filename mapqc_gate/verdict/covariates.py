@@ -204,7 +204,7 @@ def covariate_findings(covariates: Sequence[CovariateEvidence], baseline: Baseli
         if each.controls_differ and each.name not in baseline.matched_on:
             yield codes.COVARIATE_DIFFERS(
                 f"The controls differ from most of the reference in {each.name} ({each.values_of(query.control)}), "
-                "and too few reference samples match them to give a baseline of their own.",
+                "and too few matching samples lie near the query to give a baseline of their own.",
                 f"If the controls do not mix, {each.name} may be the cause. Use a reference with more such samples.",
             )
     if matched := [each for each in covariates if each.name in baseline.matched_on]:

@@ -61,7 +61,7 @@ def judge(
         *second_opinions,
     ]
     decision = _decide(prepared, checks)
-    usable = selection.usable(query, types, groups, controls.unmixed(limits)) & (decision.verdict is Verdict.PASS)
+    usable = selection.usable(query, types, groups, controls.set_aside(limits)) & (decision.verdict is Verdict.PASS)
     cell_table["usable"] = usable
     cell_table["case_specific"] = selection.case_specific(query, types, groups, usable, threads)
     findings = [

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -74,8 +75,15 @@ def spread_check(spread: Spread | None, control_test: Check) -> Check:
     return Check(name=name, status=status, message=message, fix=fix, value=spread.local, limit=constants.COLLAPSED)
 
 
-def misplaced_types(mapping: MappedQuery, landmarks: Landmarks) -> dict[str, str] | None:
-    """The query's types whose controls lie on another type of the reference, each with that type.
+class Misplaced(NamedTuple):
+    on: str
+    """The reference's type that it lies on."""
+    merged: bool
+    """Whether the query's own cells of that type lie there too."""
+
+
+def misplaced_types(mapping: MappedQuery, landmarks: Landmarks) -> dict[str, Misplaced] | None:
+    """The query's types whose controls lie on another type of the reference.
 
     None if the two sides share no names. Numbers are passed over, since each side may number its own clusters.
     """
@@ -92,16 +100,20 @@ def misplaced_types(mapping: MappedQuery, landmarks: Landmarks) -> dict[str, str
 
     groups = list(theirs.values())
     medians = np.array([np.median(cells, axis=0) for cells in groups])
+    our_medians = {place[name.casefold()]: np.median(ours[name], axis=0) for name in shared}
     misplaced = {}
     for name in shared:
-        distances = np.linalg.norm(medians - np.median(ours[name], axis=0), axis=1)
+        median = np.median(ours[name], axis=0)
+        distances = np.linalg.norm(medians - median, axis=1)
         own, nearest = place[name.casefold()], int(distances.argmin())
         if distances[own] > 2 * distances[nearest]:
             both = np.concatenate([groups[own], groups[nearest]])
             side = np.repeat([0, 1], [len(groups[own]), len(groups[nearest])])
             # Annotators disagree on types that overlap.
             if shifts_between(both, side)[0, 1] > constants.APART / 2:
-                misplaced[name] = list(theirs)[nearest]
+                our_gap = np.linalg.norm(our_medians[nearest] - median) if nearest in our_medians else np.inf
+                their_gap = np.linalg.norm(medians[nearest] - medians[own])
+                misplaced[name] = Misplaced(list(theirs)[nearest], merged=bool(our_gap < their_gap / 4))
     return misplaced
 
 
@@ -111,12 +123,13 @@ def _cells_by_type(cells: Floats, labels: np.ndarray) -> dict[str, Floats]:
     return {name: own for name, own in by_type.items() if len(own) >= constants.NEIGHBORS}
 
 
-def placement(query: Cells, misplaced: dict[str, str] | None, control_test: Check) -> Check:
+def placement(query: Cells, misplaced: dict[str, Misplaced] | None, control_test: Check) -> Check:
     name = CheckName.PLACEMENT
     if misplaced is None or query.cell_type is None:
         return Check(name=name, status=Status.SKIPPED, message="Not tested: the two sides share no cell type names.")
-    share = float(query.cell_type[query.control[query.sample]].isin(list(misplaced)).mean())
-    moves = listed([f"{own} on {other}" for own, other in misplaced.items()])
+    is_misplaced = query.cell_type.isin(list(misplaced))
+    share = float(max(is_misplaced.mean(), is_misplaced[query.control[query.sample]].mean()))
+    moves = listed([f"{own} on {other.on}" for own, other in misplaced.items()])
     status, fix = Status.PASSED, None
     message = "The query's cell types lie on the reference's of the same name" + (
         f", but for {moves}." if misplaced else "."
@@ -127,10 +140,11 @@ def placement(query: Cells, misplaced: dict[str, str] | None, control_test: Chec
             "Check these labels against marker genes. If they are right, map again with weaker correction, and "
             "without labels that could pull a type onto another."
         )
-        # A batch effect can push one type onto another, but it cannot make two change places.
-        pairs = {(own.casefold(), other.casefold()) for own, other in misplaced.items()}
+        # A shift of the query can push one type onto another, but it cannot make two meet or change places.
+        pairs = {(own.casefold(), other.on.casefold()) for own, other in misplaced.items()}
         swapped = any((other, own) in pairs for own, other in pairs)
-        if control_test.status is not Status.PASSED and not swapped:
+        merged = any(other.merged for other in misplaced.values())
+        if control_test.status is not Status.PASSED and not swapped and not merged:
             status, fix = Status.INCONCLUSIVE, "Settle the control test first: a batch effect may have moved them."
     figures = {"value": share, "limit": constants.MAIN_TYPES, "higher_is_better": False}
     return Check.model_validate({"name": name, "status": status, "message": message, "fix": fix, **figures})

@@ -109,8 +109,12 @@ def test_the_baseline_is_the_matching_reference_samples(small_scenario):
     np.testing.assert_allclose(result.cells["mapqc_score"], alone.cells["mapqc_score"], atol=0.01)
 
 
-def test_nuclei_that_lie_on_whole_cells_fail_against_the_matching_samples(small_scenario):
-    adata = with_nuclei(small_scenario, datasets=3, query_shift=0)
+def test_the_spread_of_another_assay_no_longer_hides_a_batch_effect(small_scenario):
+    adata = with_nuclei(small_scenario, datasets=4, query_shift=4)
+    whole_cells, in_query = (adata.obs["assay"] == "cells").to_numpy(), (adata.obs["role"] == "query").to_numpy()
+    adata.obsm["X_emb"][whole_cells, 0] += 4
+    adata.obsm["X_emb"][whole_cells, 1] += np.where(adata.obs["dataset"].cat.codes[whole_cells] % 2, 2, -2)
+    adata.obsm["X_emb"][in_query, 1] += 2.2
     assert check(adata).verdict == "pass"
     assert check(adata, "assay").verdict == "under-integrated"
 

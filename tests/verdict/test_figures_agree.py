@@ -12,14 +12,17 @@ from mapqc_gate.demo import LUNG_COLUMNS
 from mapqc_gate.simulate import COLUMNS
 
 
-@pytest.fixture(scope="module", params=["lung", "one type unmixed", "under-integrated"])
+@pytest.fixture(scope="module", params=["lung", "one type unmixed", "one odd donor", "under-integrated"])
 def stored(request, tmp_path_factory, small_scenario):
     if request.param == "lung":
         lung = request.getfixturevalue("lung")
         result = mapqc_gate.check(lung, **LUNG_COLUMNS | {"donor": "donor_id", "covariate": "ann_level_3"})
     else:
-        types = (7,) if request.param == "one type unmixed" else None
+        types = {"one type unmixed": (7,), "one odd donor": (), "under-integrated": None}[request.param]
         adata = replace(small_scenario, cell_types=8, batch_effect=9, batch_types=types).build()
+        if request.param == "one odd donor":
+            first_control = adata.obs.loc[adata.obs["role"] == "query", "sample"].iloc[0]
+            adata.obsm["X_emb"][(adata.obs["sample"] == first_control).to_numpy(), 0] += 5
         adata.obs["half"] = np.where(np.arange(adata.n_obs) % 2, "odd", "even")
         result = mapqc_gate.check(adata, **COLUMNS, covariate="half")
     folder = tmp_path_factory.mktemp("result")
@@ -40,10 +43,11 @@ def above_cutoff(cells):
     return pytest.approx((cells["mapqc_score"].dropna() > 2).mean(), abs=1e-3)
 
 
-def assert_sides(figures, cells):
+def assert_sides(figures, cells, set_aside=()):
     controls, cases = cells[cells["control"]], cells[~cells["control"]]
+    left_in = controls[~controls["sample"].isin(set_aside)]
     assert (figures["control_cells"], figures["case_cells"]) == (len(controls), len(cases))
-    assert (figures["control_share"], figures["case_share"]) == (share(controls), share(cases))
+    assert (figures["control_share"], figures["case_share"]) == (share(left_in), share(cases))
 
 
 def test_the_control_test(stored):
@@ -74,7 +78,7 @@ def test_cell_types(stored):
     assert {group["name"] for group in record["groups"]} == set(cells["cell_type"])
     for group in record["groups"]:
         own = cells[cells["cell_type"] == group["name"]]
-        assert_sides(group, own)
+        assert_sides(group, own, [sample["name"] for sample in record["samples"] if sample["set_aside"]])
         assert (group["usable_cells"], group["case_specific_cells"]) == tuple(own[["usable", "case_specific"]].sum())
         assert own["usable"].any() == (record["verdict"] == "pass" and group["status"] in ("usable", "case-specific"))
         assert own["case_specific"].any() == (record["verdict"] == "pass" and group["status"] == "case-specific")

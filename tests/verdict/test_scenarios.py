@@ -282,16 +282,15 @@ def test_swapped_names_fail_but_each_side_may_number_its_own_clusters(good_mappi
     assert check(adata).verdict == "pass"
 
 
-@pytest.mark.parametrize(("swapped", "status"), [(False, "inconclusive"), (True, "failed")])
-def test_a_batch_effect_explains_a_moved_type_but_not_a_swap(good_mapping, swapped, status):
-    """The query's type 0 lies on the reference's type 1, and its type 1 stays or lies on type 0."""
+@pytest.mark.parametrize(("follows", "status"), [(1, "inconclusive"), (0, "failed"), (-1, "failed")])
+def test_a_batch_effect_explains_a_moved_type_but_not_a_merge_or_a_swap(good_mapping, follows, status):
+    """The query's type 0 lies on the reference's type 1, and its type 1 moves along, stays, or lies on type 0."""
     adata = good_mapping.copy()
     first, second = (rows(adata, "cell_type", name) for name in ("type 0", "type 1"))
     cells = adata.obsm["X_emb"]
     shift = cells[second].mean(axis=0) - cells[first].mean(axis=0)
     cells[first] += shift
-    if swapped:
-        cells[second] -= shift
+    cells[second] += follows * shift
     cells[rows(adata, "role", "query")] += 1
     found = statuses(check(adata))
     assert (found["control-test"] != "passed", found["placement"]) == (True, status)
