@@ -51,7 +51,7 @@ def control(
         ),
         reference_share=evidence.usual,
         reference_donors=tuple(evidence.reference_donors.tolist()),
-        stranded_share=evidence.states.stranded[judged].mean(),
+        stranded_share=evidence.stranded_share,
         above_cutoff=_above_cutoff(cells[cells["control"]]),
     )
     if test.status is Status.PASSED:

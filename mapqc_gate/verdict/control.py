@@ -113,6 +113,11 @@ class ControlEvidence:
         return self.unmixed(limits) & bool(self.donors and self.donors.median <= limits.control_share)
 
     @property
+    def stranded_share(self) -> float | None:
+        judged = self.states.judged & self.is_control
+        return float(self.states.stranded[judged].mean()) if judged.any() else None
+
+    @property
     def usual(self) -> float | None:
         return float(np.median(self.reference_donors)) if len(self.reference_donors) else None
 
@@ -161,7 +166,7 @@ def control_test(evidence: ControlEvidence, limits: Limits, advice: str, *, one_
         return check
     status, fix = donors.status(limit, evidence.usual or 0), None
     donor = "the one control donor" if len(donors.shares) == 1 else f"the median of {len(donors.shares)} control donors"
-    message = f"In {donor}, {donors.median:.1%} of cells are distant from the reference"
+    message = f"In {donor}, {donors.median:.1%} of judged cells are distant or stranded"
     if status is Status.PASSED:
         message += f", within the limit of {limit * 100:g}%."
     elif status is Status.FAILED:
@@ -296,9 +301,9 @@ def control_findings(evidence: ControlEvidence, limits: Limits, *, one_study: bo
             "They lie among reference cells, so they do not count as stranded.",
             "Nothing: this is no batch effect. To judge these cells, raise scoring.k_max in the policy.",
         )
-    if (stranded := states.stranded[controls].mean()) > constants.WORTH_A_WORD:
+    if (stranded := evidence.stranded_share or 0) > constants.WORTH_A_WORD:
         yield codes.STRANDED(
-            f"{stranded:.1%} of control cells have no reference near them, and count as distant.",
+            f"{stranded:.1%} of the judged control cells have no reference near them, and count as distant.",
             "Check that the reference holds these cell types. If it does, the mapping has misplaced them.",
         )
     if odd := list(query.samples["name"][evidence.set_aside(limits)]):
