@@ -64,17 +64,19 @@ function explore(figure) {
 
   function drawKey() {
     const { values, colours, codes } = data.colourings[colouring.value];
-    const present = new Set(codes.filter((_, point) => isIn(subset.value, point)));
+    const present = [...new Set(codes.filter((code, point) => code >= 0 && isIn(subset.value, point)))];
+    const isScale = ["state", "score"].includes(colouring.value);
+    present.sort((a, b) => (isScale ? a - b : values[a].localeCompare(values[b], undefined, { numeric: true })));
     key.replaceChildren();
-    values.forEach((value, code) => {
-      if (!present.has(code)) return;
+    for (const code of present) {
+      const value = values[code];
       const button = key.appendChild(element("button", { type: "button", textContent: value }));
       button.prepend(element("i", { style: `background:${colours[code]}` }));
       button.onclick = () => {
         picked = button.ariaPressed === "true" ? null : { name: colouring.value, value };
         draw();
       };
-    });
+    }
   }
 
   // The commonest value among some points, with its share.

@@ -35,6 +35,7 @@ _CANVAS_WIDTHS = (300, 480, 680)
 
 _LONGEST_LABEL = 16
 """In ems."""
+_FEWEST_POINTS = 5
 _PATCH = 3
 """The side of the squares in which points are counted, in ems."""
 _LINE = 1.35
@@ -100,7 +101,8 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
     """Labels for the `cell_type`s of points with `x` and `y`, each on its densest patch, and none over another.
 
     `em` is the font's size in the units of x and of y. Types are placed from the commonest down, after those in
-    `first`. One that finds no room on or beside its patch gets no label, since a label far away would mislead.
+    `first`. A label far from its cells would mislead, so a type gets none if it has only a few stray points, or if
+    there is no room on or beside its patch.
     """
     points = _finite(points)
     if "cell_type" not in points or points.empty:
@@ -112,6 +114,8 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
     labels: list[Label] = []
     taken: list[tuple[float, float, float]] = []
     for name in sorted(types, key=lambda name: (name not in first, -len(types[name]), name)):
+        if len(types[name]) < min(_FEWEST_POINTS, len(points) / 100):
+            continue
         words = layout.fit(name, _LONGEST_LABEL, 1)
         half = layout.text_width(words, 1) / 2
         x, middle = _best_patch(np.asarray(types[name]), xy, square)

@@ -130,3 +130,36 @@ def test_odd_mappings_get_a_report_without_holes(small_scenario, change, tmp_pat
     page = re.sub(r"data:[^\"]*|<script>.*", "", (tmp_path / "report.html").read_text(), flags=re.DOTALL)
     assert 'aria-label="Control test"' in page
     assert not re.search(r"\b(None|nan|inf)\b", page)
+
+
+def test_a_label_lies_on_its_types_largest_island_and_over_no_other():
+    rng = np.random.default_rng(0)
+    islands = [("split", 0, 300), ("split", 100, 100), ("far", 50, 200), *((f"crowd {n}", 200, 50) for n in range(9))]
+    points = pd.concat(
+        pd.DataFrame({"cell_type": name, "x": rng.normal(0, 1, size), "y": rng.normal(y, 1, size)})
+        for name, y, size in islands
+    )
+    labels = {label.name: label for label in maps.place_labels(points, (1, 1), first={"crowd 8"})}
+    assert abs(labels["split"].y) < 3
+    assert abs(labels["far"].y - 50) < 3
+    assert "crowd 8" in labels
+    assert len(labels) < 11
+    assert np.diff(sorted(label.y for label in labels.values())).min() > 1
+
+
+def test_each_point_has_the_colour_of_its_own_value():
+    points = made_up.result().tables.map
+    data = maps.script_data(points.assign(x=np.arange(len(points)) // 50, y=np.arange(len(points)) % 50))
+    order = np.lexsort((-np.array(data["y"]), data["x"]))  # undoes the shuffle
+    shown = {name: np.array([*each["values"], ""])[each["codes"]][order] for name, each in data["colourings"].items()}
+    for name in ("cell type", "state", "sample"):
+        assert list(shown[name]) == list(points[name.replace(" ", "_")].astype(object).fillna(""))
+    assert list(np.isin(shown["score"], ["2 to 5", "5 to 10", "over 10"])) == list(points["mapqc_score"] > 2)
+    assert list(np.array(list(data["subsets"]["case-specific"]))[order] == "1") == list(points["case_specific"])
+
+
+def test_the_map_needs_neither_conditions_nor_states():
+    points = made_up.result().tables.map.drop(columns=["state", "case_specific"])
+    found = maps.context(points.assign(role=points["role"].where(points["role"] == "reference", "query")), "PCA")
+    assert [panel.title for panel in found["panels"]] == ["Cell types", "MapQC score"]
+    assert list(found["data"]["subsets"]) == ["query", "reference"]

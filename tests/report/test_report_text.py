@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from mapqc_gate.models.checks import Check, Verdict
-from mapqc_gate.report import markdown, terminal, text
+from mapqc_gate.report import markdown, methods, terminal, text
 
 PARSER = MarkdownIt().enable(["table", "strikethrough"])
 GITHUB_ACTS_ON = re.compile(r"[@#$]|:\w+:|://|www\.|gh-\d|\b[0-9a-f]{7,}\b", re.IGNORECASE)
@@ -104,3 +104,34 @@ def test_multiqc_reads_our_files_strictly(tmp_path, need):
     assert sorted(row["verdict"] for row in rows.values()) == ["invalid", "pass", "under-integrated"]
     assert rows["lab-a"]["control_share"] == 6.1
     assert "<u>lab-c" not in (tmp_path / "multiqc_report.html").read_text()
+
+
+def test_a_consortiums_checks_read_like_ours(tmp_path):
+    donors = Check(name="require-control-donors", status="failed", message="Few.", value=2, limit=3, percent=False)
+    rule = Check(name="rule-own", title=made_up.HOSTILE, status="failed", message="Unmet.", fix="Run `a --b` now.")
+    result = made_up.result("inconclusive")
+    result = result.model_copy(update={"checks": (*result.checks, donors, rule)})
+    result.save(tmp_path)
+    page, summary = ((tmp_path / name).read_text("utf-8") for name in ("report.html", "summary.md"))
+    screen = shown(terminal.show, result)
+    assert all("at least 3" in output and "2.00" not in output for output in (page, summary, screen))
+    assert "<script>alert(1)</script>" in screen
+    assert "<script>alert" not in page
+    assert not any(child.type == "html_inline" for token in PARSER.parse(summary) for child in token.children or ())
+    assert "Run <code>a --b</code> now." in page
+    assert "Run a --b now." in summary
+
+
+def test_an_interval_without_width_is_not_shown():
+    result = made_up.result()
+    control = result.control.model_copy(update={"distant_share": 0.187, "interval": (0.1868, 0.1872)})
+    paragraph = methods.paragraph(result.model_copy(update={"control": control}), result.tables)
+    assert "18.7% of judged cells were distant or had no reference near them (limit 15%;" in paragraph
+
+
+def test_the_methods_name_a_matched_baseline():
+    result = made_up.result()
+    matched = result.covariates[0].model_copy(update={"baseline_samples": 4})
+    assert "match" not in methods.paragraph(result, result.tables)
+    paragraph = methods.paragraph(result.model_copy(update={"covariates": (matched,)}), result.tables)
+    assert "Only the 4 reference samples that match the query in site" in paragraph
