@@ -121,7 +121,7 @@ def result(verdict="pass", *, label="", types=4, samples=6, cells=1200, share=No
 def _covariate(label, case):
     counts = {"control_samples": 3, "case_samples": 0, "control_cells": 600, "case_cells": 0, "reference_samples": 2}
     values = [CovariateValue(value=f"{label}site {number}", control_share=0.1, **counts) for number in range(2)]
-    return Covariate(name=f"{label}site", values=values, confounded=[case], controls_differ=True)
+    return Covariate(name=f"{label}site", values=values, controls_differ=True)
 
 
 def _check(name, verdict, share, kind, waiver):
