@@ -19,9 +19,10 @@ FLAGS = (
 )
 # The head of the report, beside some of its figures.
 STYLE = """<style>
-nav, footer, .lede, figcaption, .tall, #tests, #samples, #map ~ *, #findings { display: none }
+nav, footer, .lede, figcaption, .key, .tall, .note, #design, #tests, #samples, #cell-types,  #map ~ *, #findings { display: none }
 nav + main { margin: 0; max-width: none; columns: 2; column-gap: 3em; padding: 1.6em 2em }
-#cell-types { break-before: column; margin-top: 0 }
+#map { break-before: column; margin-top: 0 }
+.explorer .view { grid-template-columns: 1fr }
 </style>"""
 
 

@@ -83,8 +83,11 @@ def test_the_samples(page, cells):
 def test_the_cell_types(page, cells):
     rows = table(page, "cell-types")
     assert rows.keys() == set(cells["cell_type"])
+    kept_samples = set(cells["sample"][cells["usable"]])
+    assert "leave out the samples that are set aside" in words(page.find(".//*[@id='cell-types']"))
     for name, own in cells.groupby("cell_type"):
         marked = {"Usable cells": f"{own['usable'].sum():,}", "Case-specific cells": f"{own['case_specific'].sum():,}"}
+        marked["Distant share, controls"] = distant_share(own[own["control"] & own["sample"].isin(kept_samples)])
         assert (by_side(own) | marked).items() <= rows[name].items()
 
 
