@@ -110,14 +110,14 @@ def scores_by(cells: pd.DataFrame, column: str) -> pd.DataFrame:
 def evaluate(tables: Tables) -> Evaluation:
     cells = tables.cells
     score, sampled, control = cells["mapqc_score"], (cells["reason"] != "not sampled").to_numpy(), cells["control"]
-    cases = scores_by(cells[~control], "condition")["above_cutoff"]
+    shares = scores_by(cells, "condition")["above_cutoff"]
     return Evaluation(
         neighborhoods_kept=(tables.neighborhoods["status"] == "pass").mean(),
         cells_sampled=sampled.mean(),
         sampled_cells_scored=_share(score[sampled].notna()),
         above_cutoff=_share(score.dropna() > CUTOFF),
         control_above_cutoff=_share(score[control].dropna() > CUTOFF),
-        case_above_cutoff={str(label): None if pd.isna(share) else share for label, share in cases.items()},
+        above_cutoff_by_condition={str(label): None if pd.isna(share) else share for label, share in shares.items()},
     )
 
 

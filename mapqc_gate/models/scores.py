@@ -18,8 +18,8 @@ class Evaluation(Model):
     """The share of scored cells with a MapQC score above 2."""
     control_above_cutoff: Share | None
     """The same for the controls."""
-    case_above_cutoff: dict[str, Share | None]
-    """The same for each other condition."""
+    above_cutoff_by_condition: dict[str, Share | None]
+    """The same for each condition."""
 
 
 class ScoresRecord(Model):

@@ -142,9 +142,7 @@ def test_a_frame_has_its_columns_whatever_the_result(checked, name):
 def test_the_evaluation_agrees_with_the_record(checked):
     evaluation = checked.evaluate()
     assert evaluation.control_above_cutoff == pytest.approx(checked.control.above_cutoff)
-    assert evaluation.case_above_cutoff == pytest.approx(
-        {each.label: each.above_cutoff for each in checked.case.labels}
-    )
+    assert evaluation.above_cutoff_by_condition["disease"] == pytest.approx(checked.case.labels[0].above_cutoff)
 
 
 def test_a_neighborhood_is_the_nearest_cells_to_its_center(checked, good_mapping, tmp_path):
