@@ -70,7 +70,7 @@ def _cells_per_sample(query: Cells, least: int) -> Check:
         CheckName.CELLS_PER_SAMPLE,
         small.empty,
         f"The policy requires {counted(least, 'cell')} a sample, and the smallest has {cells.min():,}.",
-        f"Leave out {all_quoted(small)}, or add cells.",
+        f"Leave out the samples with fewer than {counted(least, 'cell')}: {all_quoted(small)}.",
         int(cells.min()),
         least,
     )
@@ -88,8 +88,8 @@ def _columns(query: Cells, required: Sequence[str]) -> Check:
     if lacking:
         message = f"The policy requires columns that are not named, or are empty for a sample: {all_quoted(lacking)}."
     fix = (
-        "Fill them in for every sample, and name them under `columns` in the manifest: `donor` and `cell_type` by "
-        "those keys, and any other under `covariates`."
+        f"Give every sample its {all_quoted(lacking)}. In the manifest's `columns`, name `donor` and `cell_type` by "
+        "those keys, and any other column under `covariates`."
     )
     return _check(CheckName.COLUMNS, not lacking, message, fix)
 
@@ -111,7 +111,7 @@ def rule_checks(file: RulesFile, result: Record) -> Iterator[Check]:
             yield Check(name=rule.name, title=rule.title, status=Status.PASSED, message="The consortium's rule is met.")
             continue
         message = encodable(message[:_LONGEST_MESSAGE])
-        fix = f"Meet the consortium's rule ({message.removesuffix('.')}), or ask for a waiver of {rule.name}."
+        fix = f"{message.removesuffix('.')}. If the consortium's rule cannot be met, ask for a waiver of {rule.name}."
         yield Check(name=rule.name, title=rule.title, status=Status.FAILED, message=message, fix=fix)
 
 
@@ -124,7 +124,7 @@ def _run(file: RulesFile, result: Record) -> dict[str, str | None]:
         for name, content in file.sources.items():
             (folder / name).write_bytes(content)
         script = Path(__file__).with_name("rule_process.py")
-        command = [sys.executable, "-I", script, folder / file.name, answer]
+        command: list[str | Path] = [sys.executable, "-I", script, folder / file.name, answer]
         done = subprocess.run(command, input=request, cwd=folder, capture_output=True, check=False)
         if answer.exists():
             outcome = json.loads(answer.read_text())

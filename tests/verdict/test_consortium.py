@@ -47,7 +47,7 @@ def test_only_distinct_named_donors_with_cells_count():
 def test_the_small_samples_are_named():
     samples = [("a", True, 20), ("b", False, 19)]
     assert required(samples, cells_per_sample=19).status == "passed"
-    assert required(samples, cells_per_sample=20).fix == "Leave out 's1', or add cells."
+    assert required(samples, cells_per_sample=20).fix == "Leave out the samples with fewer than 20 cells: 's1'."
 
 
 def test_a_required_column_must_be_filled_in_for_every_sample():
