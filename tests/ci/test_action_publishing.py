@@ -75,10 +75,10 @@ def test_a_server_error_leaves_one_comment(hosting, consortium, github, after_ef
 
 
 def test_a_crash_on_one_submission_spares_the_others_and_always_fails(hosting, consortium, github, monkeypatch):
-    def judge(batch, job, progress=None, original=Batch.judge):
+    def judge(batch, job, *more, original=Batch.judge):
         if job.name.startswith("a"):
             raise MemoryError("\n::add-mask::x")
-        return original(batch, job, progress)
+        return original(batch, job, *more)
 
     monkeypatch.setattr(Batch, "judge", judge)
     consortium.submit("a", "pass")

@@ -31,9 +31,9 @@ def run(pytester, consortium, monkeypatch, no_reports):
 def judged(monkeypatch):
     names = []
 
-    def judge(batch, job, progress=None, original=Batch.judge):
+    def judge(batch, job, *more, original=Batch.judge):
         names.append(Path(job.data).name)
-        return original(batch, job, progress)
+        return original(batch, job, *more)
 
     monkeypatch.setattr(Batch, "judge", judge)
     return names
@@ -210,12 +210,12 @@ import os, pathlib, time
 from mapqc_gate.batch import Batch
 from mapqc_gate.report import drawing
 
-def judge(batch, job, progress=None, original=Batch.judge):
+def judge(batch, job, *more, original=Batch.judge):
     with open("judged", "a") as file:
         print(os.path.basename(job.data), os.environ["PYTEST_XDIST_WORKER"], file=file)
     for _ in range(1200):
         if len(pathlib.Path("judged").read_text().splitlines()) > 1:
-            return original(batch, job, progress)
+            return original(batch, job, *more)
         time.sleep(0.05)
     raise TimeoutError("no other worker scores anything")
 
