@@ -51,7 +51,7 @@ def reasons(record: Record, checks: Iterable[Check]) -> str:
     lines = []
     for check in checks:
         status = "is inconclusive" if check.status is Status.INCONCLUSIVE else check.status
-        head = f"{check.name.label} {status}"
+        head = f"{check.label} {status}"
         errors = [each for each in record.findings if each.check is check.name and each.severity is Severity.ERROR]
         for error in errors:
             place = f", line {error.line}" if error.line else ""
