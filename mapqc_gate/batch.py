@@ -203,7 +203,7 @@ class Destination:
     def save(self, job: Job, result: Result) -> ReportError | None:
         """Returns what kept a report from being drawn. The other files are written even then."""
         try:
-            result.save(self.folder_of(job), pdf=self.pdf, overwrite=self.overwrite)
+            result.save(self.folder_of(job), pdf=self.pdf, overwrite=self.overwrite, indexed=not self.single)
         except ReportError as error:
             return error
         return None

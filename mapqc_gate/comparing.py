@@ -18,7 +18,9 @@ from mapqc_gate.inputs.prepare import Data, ReferenceCache, checked_name, prepar
 from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.io.documents import files_read
+from mapqc_gate.models.result import Branding
 from mapqc_gate.report import ranking, text
+from mapqc_gate.report.drawing import environment
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict.survey import Progress
 
@@ -34,7 +36,11 @@ class Ranking:
 
     @property
     def places(self) -> list[ranking.Place]:
-        return ranking.rank([ranking.Candidate(key, result, Path()) for key, result in self.results.items()])
+        return ranking.rank(self._candidates)
+
+    @property
+    def _candidates(self) -> list[ranking.Candidate]:
+        return [ranking.Candidate(key, result, Path()) for key, result in self.results.items()]
 
     @property
     def best(self) -> str | None:
@@ -63,6 +69,10 @@ class Ranking:
 
     def __bool__(self) -> bool:
         return self.best is not None
+
+    def _repr_html_(self) -> str:
+        context = ranking.context(self._candidates, Branding())
+        return environment().get_template("ranking-notebook.html").render(context)
 
     def __repr__(self) -> str:
         return f"<Ranking: {text.plain(ranking.conclusion(self.places))}>"

@@ -1,21 +1,24 @@
-"""The `mapqc-gate` command: its exit codes, and what it writes to standard error.
+"""The `mapqc-gate` command: its exit codes, its JSON, and what it writes to standard error.
 
 This module and `arguments` import nothing heavy. The module that runs a command is imported after parsing.
 """
 
+import json
 import os
 import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
 from importlib import import_module
-from io import TextIOWrapper
+from io import StringIO, TextIOWrapper
 from pathlib import Path
 
 from mapqc_gate.cli.arguments import COMMANDS, parse
 
-WRONG_USAGE, FAILED, INTERRUPTED = 2, 4, 130
+WRONG_USAGE, FAILED, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141
+_quiet = ContextVar("quiet", default=False)
 
 
 class UsageError(Exception):
@@ -27,14 +30,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a tick that the terminal's encoding lacks must not cost the verdict
     try:
-        return _run(sys.argv[1:] if argv is None else argv)
+        exit_code = _run(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()  # so that a closed pipe shows here, and not as Python exits
+        return exit_code
     except UsageError as error:
         say("error", error)
         return WRONG_USAGE
     except KeyboardInterrupt:
         print("mapqc-gate: interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BaseException as error:  # libraries raise SystemExit(1) on a closed pipe, among others
+    except BaseException as error:  # libraries raise SystemExit too
+        if isinstance(error.__context__ if isinstance(error, SystemExit) else error, BrokenPipeError):
+            with suppress(OSError):  # what is left in the buffer must have somewhere to go
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
         with suppress(OSError):
             say_failed(error)
         return FAILED
@@ -55,6 +64,27 @@ def _run(argv: Sequence[str]) -> int:
         raise UsageError(error.advice("--force")) from error
     except WouldOverwrite as error:
         raise UsageError(error) from error
+
+
+@contextmanager
+def printing(args: Namespace) -> Iterator[Callable[[object], None]]:
+    """Obey `--json` and `--quiet`: under either, what the block prints is dropped, whoever prints it.
+
+    Yields the function that prints the result, as plain data, if `--json` asks for it.
+    """
+    stdout = sys.stdout
+
+    def print_json(result: object) -> None:
+        if args.json:
+            # A CI runner takes `##[` for a command anywhere in a line. It can only be in a string, which may escape it.
+            print(json.dumps(result, indent=2, allow_nan=False).replace("##[", r"##\u005b"), file=stdout)
+
+    token = _quiet.set(args.quiet)
+    try:
+        with redirect_stdout(StringIO() if args.json or args.quiet else stdout):
+            yield print_json
+    finally:
+        _quiet.reset(token)
 
 
 def say(kind: str, message: object) -> None:
@@ -89,14 +119,14 @@ def mention_left_out(folder: Path) -> None:
     from mapqc_gate.models.findings import all_quoted
     from mapqc_gate.report.storage import left_out
 
-    if names := [path.name for path in left_out(folder)]:
+    if not _quiet.get() and (names := [path.name for path in left_out(folder)]):
         say("note", f"{folder} also holds results of another run, which are left out: {all_quoted(names)}")
 
 
 @contextmanager
 def progress_bar(label: str, unit: str = "neighborhoods") -> Iterator[Callable[[int, int], None] | None]:
     """Yield the function that moves the bar, on a terminal only. Downloads in the block show on it too."""
-    if not sys.stderr.isatty():
+    if _quiet.get() or not sys.stderr.isatty():
         yield None
         return
     from rich.console import Console

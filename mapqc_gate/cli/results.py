@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-from mapqc_gate.cli import FAILED, UsageError, mention_left_out, require_folder, say
+from rich.console import Group
+from rich.text import Text
+
+from mapqc_gate.cli import FAILED, UsageError, mention_left_out, printing, require_folder, say
 from mapqc_gate.io import writing
 from mapqc_gate.io.files import distinct_path, path_from
 from mapqc_gate.report import FolderError, ReportError, ranking, storage, terminal, text
@@ -29,24 +32,38 @@ def compare(args: Namespace) -> int:
     """Exits 0 once the page is written, whatever the verdicts."""
     page = args.out if args.out.suffix.lower() in (".html", ".htm") else args.out / "compare.html"
     require_folder(page.parent)
-    try:
-        folders = [folder for path in args.folders for folder in storage.result_folders(path)]
-        unjudged = [name for path in args.folders for name in storage.unjudged(path)]
-        for path in args.folders:
-            mention_left_out(path)
-        places = _write_ranking(folders, page, unjudged, overwrite=args.force)
-    except FolderError as error:
-        raise UsageError(text.plain(error)) from error
-    records = [place.record.model_copy(update={"name": place.name}) for place in places]
-    notes = [f"within the noise of {place.level_with}" if place.level_with else "" for place in places]
-    terminal.show_table(records, notes=notes if any(notes) else ())
+    with printing(args) as print_json:
+        try:
+            folders = [folder for path in args.folders for folder in storage.result_folders(path)]
+            unjudged = [name for path in args.folders for name in storage.unjudged(path)]
+            for path in args.folders:
+                mention_left_out(path)
+            places = _write_ranking(folders, page, unjudged, overwrite=args.force)
+        except FolderError as error:
+            raise UsageError(text.plain(error)) from error
+        show_ranking(places, unjudged)
+        print(f"Page: {text.plain(page)}")
+        print_json(ranking.as_json(places, unjudged))
+    return 0
+
+
+def show_ranking(places: Sequence[ranking.Place], unjudged: Sequence[str]) -> None:
+    table = terminal.headed_table()
+    table.add_column("Rank", justify="right")
+    table.add_column("Name", overflow="fold")
+    table.add_column("Verdict", min_width=16)
+    for heading in ("Overall", "Batch\nremoved", "Biology\nkept"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for place in places:
+        labels = (Text(text.plain(place.name)), Text(text.verdict(place.record), "bold"))
+        shares = (place.overall, place.batch_removed, place.biology_kept)
+        table.add_row(str(place.rank or text.MISSING), *labels, *map(text.percent, shares))
+    terminal.print_lines(Group(table, ""))
     print(f"Ranking: {text.plain(ranking.conclusion(places))}")
     if caveat := ranking.caveat(places):
         print(f"Note: {text.plain(caveat)}")
     if unjudged:
         print(f"Note: {text.plain(ranking.unjudged_note(unjudged))}")
-    print(f"Page: {text.plain(page)}")
-    return 0
 
 
 def _redraw_all(top: Path, *, pdf: bool, overwrite: bool) -> list[str]:
@@ -82,7 +99,8 @@ def _redraw_all(top: Path, *, pdf: bool, overwrite: bool) -> list[str]:
 
 def _redraw(result: Result, folder: Path, *, pdf: bool) -> None:
     drawing = Drawing()
-    drawing.add_result(result.record, result.tables, result.branding, pdf=pdf)
+    indexed = folder.resolve() in storage.indexed(folder.resolve().parent)
+    drawing.add_result(result.record, result.tables, result.branding, pdf=pdf, indexed=indexed)
     storage.write_files(folder, drawing.files)
     drawing.raise_problems()
 

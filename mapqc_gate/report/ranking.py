@@ -1,6 +1,7 @@
 """Ranks several results: by verdict, then by the batch effect that they removed and the biology that they kept."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,12 +12,10 @@ from urllib.parse import quote
 from mapqc_gate.models.checks import CheckName, Verdict
 from mapqc_gate.models.findings import listed
 from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import figures, layout, storage, text
+from mapqc_gate.report import figures, storage, text, trade_off
 
 BIOLOGY_WEIGHT = 0.6
 """In the overall score; the batch effect has the rest. Biology weighs more, since erasing it also mixes the cells."""
-_LARGEST_FIGURE = 30
-"""Mappings. More could not be told apart."""
 
 # The verdict comes first, since a mapping that erases all differences has the lowest control share of all.
 _TIERS = {
@@ -98,6 +97,8 @@ def conclusion(places: Sequence[Place]) -> str:
     count = f"{len(passing)} of {len(places)} {'passes' if len(passing) == 1 else 'pass'}"
     if waived := sum(bool(text.waived(place.record)) for place in passing):
         count += f" ({waived} with waivers)"
+    if not _one_query([place.record for place in places]):  # they are no rivals
+        return f"{count}: {listed([place.name for place in passing])}."
     if len(first) > 1:
         others = first[1].name if len(first) == 2 else f"{len(first) - 1} others"
         return f"{count}. {first[0].name} and {others} share first place: their difference is within the noise."
@@ -138,14 +139,31 @@ def row(place: Place) -> dict[str, object]:
     }
 
 
-def plotted(places: Sequence[Place]) -> list[Place]:
-    """Those that have a point in the figure of batch removed against biology kept."""
-    return [place for place in places if place.batch_removed is not None and place.biology_kept is not None]
+def as_json(places: Sequence[Place], unjudged: Sequence[str]) -> dict[str, object]:
+    """What `--json` prints for several results."""
+    first = best(places)
+    return {
+        "best": first.name if first else None,
+        "table": [row(place) for place in places],
+        "results": {place.name: place.record.model_dump(mode="json") for place in places},
+        "unjudged": list(unjudged),
+    }
+
+
+def points(places: Sequence[Place]) -> list[trade_off.Point]:
+    """For the figure of batch removed against biology kept: the best of those that have both."""
+    return [
+        trade_off.Point(
+            each.name, each.record.verdict, each.batch_removed, each.biology_kept, 1 - each.record.control.limit
+        )
+        for each in places
+        if each.batch_removed is not None and each.biology_kept is not None
+    ][: trade_off.MOST_POINTS]
 
 
 def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Sequence[str] = ()) -> dict[str, Any]:
     """What `compare.html` sees."""
-    places = rank(candidates)
+    places = rank(_readably_named(candidates))
     rows = [
         figures.HeatRow(
             place.name,
@@ -157,6 +175,7 @@ def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Seque
         for place in places
         if place.rank and place.record.provenance.grouping != "clusters"  # each result numbers its own clusters
     ]
+    measures = places[0].measures if places else ()
     groups = list(dict.fromkeys(group for row in rows for group in row.shares))
     return {
         "rows": [(place, text.best_contrast(place.record), text.waived(place.record)) for place in places],
@@ -164,15 +183,48 @@ def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Seque
         "caveat": caveat(places),
         "unjudged": unjudged_note(unjudged) if unjudged else None,
         "tally": text.tally(place.record for place in places),
-        "severity": {verdict: number for number, verdict in enumerate(_TIERS)},
-        "measures": places[0].measures if places else (),
-        "biology_weight": BIOLOGY_WEIGHT,
-        "trade_off": _trade_off(plotted(places)),
+        "one_query": _one_query([place.record for place in places]),
+        "measures": measures,
+        "order": _order_in_words(measures),
+        "trade_off": trade_off.panels(points(places)),
+        "legend": _legend(measures, len(places)),
         "figure": figures.heat_map("Distant share of each result's controls in each cell type", rows, groups),
         "branding": branding,
         "print": False,
         "embedded": False,
     }
+
+
+def _readably_named(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """A folder with a `~` stands in for a name that no folder could have. If it is unique, that name is shown."""
+    names = Counter(each.record.name for each in candidates)
+    return [
+        replace(each, name=each.record.name)
+        if "~" in each.name and each.name == each.folder.name and names[each.record.name] == 1
+        else each
+        for each in candidates
+    ]
+
+
+def _order_in_words(measures: Sequence[str]) -> str:
+    then = "by the distant share of the controls, where lower is better"
+    if measures:
+        then = f"by an overall score: {1 - BIOLOGY_WEIGHT:.0%} batch removed and {BIOLOGY_WEIGHT:.0%} biology kept"
+    return f"The order is by verdict, then {then}."
+
+
+def _legend(measures: Sequence[str], count: int) -> str:
+    biology = ("the mean of " if len(measures) > 1 else "") + " and ".join(measures)
+    rest = f" At most the first {trade_off.MOST_POINTS} are shown." if count > trade_off.MOST_POINTS else ""
+    return (
+        "Batch removed is the share of the median control donor's cells that mix; a dashed line marks its limit. "
+        f"Biology kept is {biology}.{rest}"
+    )
+
+
+def _one_query(records: Sequence[Record]) -> bool:
+    """Whether these are mappings of the same cells, as far as their samples tell. Invalid input has none."""
+    return len({tuple((each.name, each.cells) for each in record.samples) for record in records if record.samples}) < 2
 
 
 def _unranked(candidate: Candidate, measures: tuple[str, ...]) -> Place:
@@ -215,8 +267,7 @@ def _shared_measures(records: Sequence[Record]) -> tuple[str, ...]:
     scored = [record for record in records if record.verdict is not Verdict.INVALID]
     if not scored:
         return ()
-    queries = {tuple((sample.name, sample.cells) for sample in record.samples) for record in scored}
-    if len(queries) > 1 and any(record.kept is None for record in scored):
+    if not _one_query(scored) and any(record.kept is None for record in scored):
         return ()
     best_tier = min(_TIERS[record.verdict] for record in scored)
     first, *others = [_biology(record) for record in scored if _TIERS[record.verdict] == best_tier]
@@ -250,7 +301,3 @@ def _within_noise(better: Place, worse: Place) -> bool:
     up = a.interval[1] - a.distant_share if a.interval else 0
     down = b.distant_share - b.interval[0] if b.interval else 0
     return better.overall - worse.overall <= better.batch_weight * math.hypot(up, down)
-
-
-def _trade_off(places: Sequence[Place]) -> list[layout.Panel]:
-    return []

@@ -161,7 +161,7 @@ def test_out_must_be_a_folder(capsys):
 
 
 def test_a_report_that_cannot_be_drawn_exits_4_and_still_shows_the_verdict(monkeypatch, capsys):
-    def fail(self, folder, pdf, overwrite):
+    def fail(self, folder, **options):
         raise ReportError("Pango is missing.")
 
     monkeypatch.setattr(Result, "save", fail)

@@ -8,6 +8,7 @@ import pytest
 
 from mapqc_gate import __version__
 from mapqc_gate.cli import checking, main
+from mapqc_gate.cli.arguments import data_flags
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,7 @@ from mapqc_gate.cli import checking, main
         ["check", "x", "--threads", "0"],
         ["check", "x", "--seed", "-1"],
         ["check", "x", "--pol"],
+        ["check", "x", "--name", " "],
     ],
 )
 def test_wrong_usage_exits_2(argv, capsys):
@@ -29,7 +31,7 @@ def test_wrong_usage_exits_2(argv, capsys):
 @pytest.mark.parametrize(
     "argv",
     [
-        ["check", "x", "--embedding", "a", "--embedding=b"],
+        ["pack", "x", "--embedding", "a", "--embedding=b"],
         ["check", "x", "--out", "mapqc-results", "--out", "b"],
         ["validate", "x", "--policy", "a", "--policy", "b"],
         ["explain", "x", "--layer", "a", "--layer", "b"],
@@ -44,9 +46,9 @@ def test_two_values_for_one_flag_are_wrong_usage(argv, capsys):
 
 def test_a_flag_may_repeat_its_value_and_control_takes_several(monkeypatch):
     seen = []
-    monkeypatch.setattr(checking, "check", lambda args: seen.append((args.embedding, args.control)) or 0)
+    monkeypatch.setattr(checking, "check", lambda args: seen.append(data_flags(args)) or 0)
     assert main(["check", "x", "--embedding=X", "--embedding=X", "--control=a", "--control=b"]) == 0
-    assert seen == [("X", ["a", "b"])]
+    assert seen == [{"embedding": "X", "control": ["a", "b"]}]
 
 
 def test_version(capsys):
@@ -86,13 +88,18 @@ def test_help_imports_nothing_heavy():
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_an_ascii_terminal_gets_the_verdict_and_a_closed_pipe_does_not_forge_one(demo_folder, tmp_path):
+def test_an_ascii_terminal_gets_the_verdict(demo_folder, tmp_path):
     command = [sys.executable, "-m", "mapqc_gate", "check", "submissions/lab-a.mapqc.yaml"]
     command += ["--policy", "mapqc-policy.yaml", "--out", tmp_path]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, cwd=demo_folder, env=environment, capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (0, b"")
 
-    with subprocess.Popen(command, cwd=demo_folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+
+@pytest.mark.parametrize("flags", [[], ["--json"]], ids=["as rich writes", "as print writes"])
+def test_a_closed_pipe_ends_quietly_and_forges_no_verdict(flags):
+    command = [sys.executable, "-m", "mapqc_gate", "validate", "absent.h5ad", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-    assert process.returncode == 4
+        said = process.stderr.read()
+    assert (process.returncode, said) == (141, b"")
