@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mapqc_gate.comparing import Ranking, compare
     from mapqc_gate.explaining import explain
     from mapqc_gate.inputs.packing import pack
+    from mapqc_gate.io.rules import RuleError
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.policy import Policy
     from mapqc_gate.result import Result
@@ -21,6 +22,7 @@ __all__ = [
     "Policy",
     "Ranking",
     "Result",
+    "RuleError",
     "Scores",
     "Verdict",
     "calibrate",
@@ -38,6 +40,7 @@ _HOMES = {
     "Policy": "models.policy",
     "Ranking": "comparing",
     "Result": "result",
+    "RuleError": "io.rules",
     "Scores": "scoring",
     "Verdict": "models.checks",
     "calibrate": "calibration",
