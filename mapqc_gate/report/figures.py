@@ -28,7 +28,7 @@ FIGURES: dict[str, Callable[[Record, Tables], list[Panel]]] = {
     ),
     "z_scores": lambda record, tables: z_scores(record, tables),
 }
-"""Every figure of a result, by the name that templates and `mapqc_gate.plot` know it by."""
+"""Every figure of a result, by the name that templates know it by."""
 
 
 def notable_types(record: Record) -> set[str]:

@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mapqc_gate
-from mapqc_gate import plot, simulate
+from mapqc_gate import simulate
 from mapqc_gate.report import figures, layout, maps
-from mapqc_gate.report.figures import FIGURES
 from mapqc_gate.result import Result
 
 
@@ -28,24 +27,11 @@ def colour(image, x, y):
     return "#" + bytes(image.getpixel((int(x), int(y)))).hex()
 
 
-@pytest.mark.parametrize("name", FIGURES)
-def test_each_figure_is_the_reports_own_and_well_formed(name, tmp_path):
-    result = made_up.result(label=made_up.HOSTILE + "\x00")
-    result.save(tmp_path)
-    figure = getattr(plot, name)(result)
-    figure.save(tmp_path / "figure.svg")
-    tags = {element.tag.partition("}")[2] for element in ElementTree.parse(tmp_path / "figure.svg").iter()}
+def test_each_figure_is_well_formed(tmp_path):
+    made_up.result(label=made_up.HOSTILE + "\x00").save(tmp_path)
+    panels = re.findall(r'<svg [^>]*class="panel".*?</svg>', (tmp_path / "report.html").read_text(), re.DOTALL)
+    tags = {element.tag.rpartition("}")[2] for panel in panels for element in ElementTree.fromstring(panel).iter()}
     assert {"text"} < tags <= {"svg", "g", "rect", "path", "circle", "image", "text", "title"}
-    panels = re.findall(r'<svg [^>]*class="panel".*?</svg>', figure._repr_svg_(), re.DOTALL)
-    assert panels
-    assert all(panel in (tmp_path / "report.html").read_text() for panel in panels)
-    with pytest.raises(ValueError, match="nothing to show"):
-        getattr(plot, name)(made_up.result("invalid"))
-
-
-def test_a_figure_names_the_formats_it_can_be_saved_in(tmp_path):
-    with pytest.raises(ValueError, match=r"\.svg or \.pdf"):
-        plot.limits(made_up.result()).save(tmp_path / "figure.png")
 
 
 def test_a_result_shows_its_report_in_a_notebook():
