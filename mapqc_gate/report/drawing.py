@@ -130,11 +130,10 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
     advice = [check.fix for check in record.checks if check.status is Status.ADVISORY and check.fix]
     sizes = figures.kept_sizes(tables.neighborhoods).tolist()
     cell_map = maps.context(tables.map, record.provenance.projection, figures.notable_types(record))
-    drawn = {name: draw(record, tables) for name, draw in figures.FIGURES.items() if name != "embedding"}
     return {
         "record": record,
         "branding": branding,
-        "figures": drawn | {"embedding": cell_map["panels"], "states": figures.states(tables.cells)},
+        "figures": figures.of_result(record, tables) | {"embedding": cell_map["panels"]},
         "map": cell_map,
         "controls": _tallies(tables.cells, "control").get(True),
         "by_sample": _tallies(tables.cells, "sample"),

@@ -4,7 +4,7 @@ A figure has no panels where there is nothing to show.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,22 +13,22 @@ from numpy.typing import NDArray
 
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.result import Interval, Record, Sample
-from mapqc_gate.report import layout, maps, text
+from mapqc_gate.report import layout, text
 from mapqc_gate.report.layout import HALF, SLANT, WIDE, Axis, Panel, chunks, text_width
 from mapqc_gate.tables import Tables
 
-FIGURES: dict[str, Callable[[Record, Tables], list[Panel]]] = {
-    "limits": lambda record, _: control_test(record) + case_test(record),
-    "cell_types": lambda record, tables: cell_type_scores(record, tables.cells),
-    "samples": lambda record, _: sample_heat_map(record),
-    "embedding": lambda record, tables: maps.panels(tables.map, record.provenance.projection, notable_types(record)),
-    "coverage": lambda _, tables: coverage(tables.cells),
-    "neighborhoods": lambda _, tables: (
-        neighborhood_outcomes(tables.neighborhoods) + neighborhood_sizes(tables.neighborhoods)
-    ),
-    "z_scores": lambda record, tables: z_scores(record, tables),
-}
-"""Every figure of a result, by the name that templates know it by."""
+
+def of_result(record: Record, tables: Tables) -> dict[str, list[Panel]]:
+    """Every figure but the map, by the name that templates know it by."""
+    return {
+        "limits": control_test(record) + case_test(record),
+        "states": states(tables.cells),
+        "cell_types": cell_type_scores(record, tables.cells),
+        "samples": sample_heat_map(record),
+        "coverage": coverage(tables.cells),
+        "neighborhoods": neighborhood_outcomes(tables.neighborhoods) + neighborhood_sizes(tables.neighborhoods),
+        "z_scores": z_scores(record, tables),
+    }
 
 
 def notable_types(record: Record) -> set[str]:
