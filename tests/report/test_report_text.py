@@ -98,11 +98,19 @@ def test_multiqc_reads_our_files_strictly(tmp_path, need):
     made_up.result(name="lab-a", share=0.061).save(tmp_path / "a")
     made_up.result("invalid", name="lab-b").save(tmp_path / "b")
     made_up.result("under-integrated", name="<u>lab-c").save(tmp_path / "c")
+    for folder, share in (("d", 0.01), ("e", 0.02)):
+        made_up.result(name="lung.counts", share=share).save(tmp_path / folder)
     command = [multiqc, "--strict", "--no-version-check", "--no-ai", "--module", "custom_content", "."]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"HOME": str(tmp_path)}, check=True, capture_output=True)
     (rows,) = json.loads((tmp_path / "multiqc_data/multiqc_data.json").read_text())["report_saved_raw_data"].values()
-    assert sorted(row["verdict"] for row in rows.values()) == ["invalid", "pass", "under-integrated"]
-    assert rows["lab-a"]["control_share"] == 6.1
+    found = sorted((row["name"], row["verdict"], row.get("control_share")) for row in rows.values())
+    assert found[0][:2] == ("&lt;u&gt;lab-c", "under-integrated")
+    assert found[1:] == [
+        ("lab-a", "pass", 6.1),
+        ("lab-b", "invalid", None),
+        ("lung.counts", "pass", 1),
+        ("lung.counts", "pass", 2),
+    ]
     assert "<u>lab-c" not in (tmp_path / "multiqc_report.html").read_text()
 
 
