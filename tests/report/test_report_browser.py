@@ -224,6 +224,13 @@ def test_a_phone_gets_legible_figures_names_in_view_and_a_menu(browser, site, na
     assert browser.current_url == (site / "index.html").as_uri()
 
 
+def test_verdicts_sort_from_the_worst_down(browser, site):
+    visit(browser, site / "index.html")
+    browser.find_element(By.XPATH, "//th/button[.='Verdict']").click()
+    verdicts = [status.split()[1] for status in texts(browser, ".ranking td > .status")]
+    assert verdicts == ["invalid", "over-integrated", "under-integrated", "pass"]
+
+
 def test_the_map_works_in_a_notebooks_frame(browser, tmp_path):
     (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{made_up.result()._repr_html_()}", "utf-8")
     visit(browser, tmp_path / "notebook.html")
