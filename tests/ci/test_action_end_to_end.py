@@ -85,7 +85,7 @@ def test_a_fork_gets_its_verdict_and_a_later_run_publishes_it(hosting, consortiu
     job = hosting.propose(FORK)
     assert job.exit_code == 1
     assert "under-integrated" in job.summary
-    assert "distant from the reference" in job.messages("error")
+    assert "over the limit of 15%" in job.messages("error")
     assert "read-only" in job.messages("notice")
     assert github.posted == github.comments == []
     assert len([request for request in github.requests if request.startswith("POST")]) == 2  # a 403 is not retried
