@@ -16,6 +16,8 @@ from mapqc_gate.report import figures, storage, text, trade_off
 
 BIOLOGY_WEIGHT = 0.6
 """In the overall score; the batch effect has the rest. Biology weighs more, since erasing it also mixes the cells."""
+_SAME_BIOLOGY = 0.02
+"""Biology kept has no interval. Results that differ by more in it never share a rank, however noisy their controls."""
 
 # The verdict comes first, since a mapping that erases all differences has the lowest control share of all.
 _TIERS = {
@@ -242,6 +244,7 @@ def _unranked(candidate: Candidate, measures: tuple[str, ...]) -> Place:
 
 def _biology(record: Record) -> dict[str, float]:
     """What shows the biology in a mapping, each from 0 to 1. Without the earlier embedding, only what is there now."""
+    shares: dict[str, float | None]
     if record.kept is not None:
         shares = {
             "the kept share of the cases' difference": record.kept.difference,
@@ -249,14 +252,22 @@ def _biology(record: Record) -> dict[str, float]:
         }
     elif record.version == 1:  # its figures have other meanings
         shares = {}
-    else:
-        separations = [label.best.excess for label in record.case.labels if label.best]
-        agreements = [check.value for check in record.checks if check.name is CheckName.STRUCTURE]
+    elif separations := [label.best.excess for label in record.case.labels if label.best]:
+        # The strongest alone misses a disease that is erased in all cell types but one. The mean misses a rare one.
         shares = {
-            "the cases' separation": max(separations, default=None),
-            "the cell types' agreement": next(iter(agreements), None),
+            "the cases' strongest separation": max(separations),
+            "their mean separation": _mean_separation(record),
         }
+    else:  # not beside the cases' figures, since squeezing each cell type raises it as it erases a disease
+        agreements = [check.value for check in record.checks if check.name is CheckName.STRUCTURE]
+        shares = {"the cell types' agreement": next(iter(agreements), None)}
     return {name: min(max(share, 0), 1) for name, share in shares.items() if share is not None}
+
+
+def _mean_separation(record: Record) -> float:
+    """Over case labels and cell types, each type weighted by its case cells. One that was not compared counts as 0."""
+    total = sum(max(each.excess, 0) * group.case_cells for group in record.groups for each in group.contrasts)
+    return total / (len(record.case.labels) * sum(group.case_cells for group in record.groups))
 
 
 def _shared_measures(records: Sequence[Record]) -> tuple[str, ...]:
@@ -297,6 +308,8 @@ def _within_noise(better: Place, worse: Place) -> bool:
     if better.record.verdict is not worse.record.verdict or _tier(better.record) != _tier(worse.record):
         return False
     if a.distant_share is None or b.distant_share is None or better.overall is None or worse.overall is None:
+        return False
+    if (better.biology_kept or 0) - (worse.biology_kept or 0) > _SAME_BIOLOGY:
         return False
     up = a.interval[1] - a.distant_share if a.interval else 0
     down = b.distant_share - b.interval[0] if b.interval else 0
