@@ -258,13 +258,13 @@ def prepare_scores(
 
 
 def load_reference(
-    data: Data | None = None, *, policy: GivenPolicy | None = None, **flags: Unpack[Flags]
+    data: Data | None = None, *, policy: GivenPolicy | None = None, reader: Reader | None = None, **flags: Unpack[Flags]
 ) -> PreparedReference:
     """The reference alone: `data`, or else the policy's. Of a joint file, the cells that are not the query's."""
     findings, raw = Findings(), None
     source, rules = resolve_reference(data, flags, policy, findings)
     if source is not None and not findings:
-        with Reader() as reader:
+        with Reader() if reader is None else nullcontext(reader) as reader:
             raw, problems = _load_reference(source, Requirements.for_verdict(rules.scoring), reader, frozenset())
         findings.extend(problems)
     elif not findings:
