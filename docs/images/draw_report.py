@@ -19,7 +19,8 @@ FLAGS = (
 )
 # The head of the report, beside some of its figures.
 STYLE = """<style>
-nav, footer, .lede, figcaption, .explorer .key, .tall, .note, #design, #tests, #samples, #cell-types,  #map ~ *, #findings { display: none }
+nav, footer, .lede, figcaption, .explorer .key, .tall, .note,
+#design, #tests, #samples, #cell-types, #map ~ *, #findings { display: none }
 nav + main { margin: 0; max-width: none; columns: 2; column-gap: 3em; padding: 1.6em 2em }
 #map { break-before: column; margin-top: 0 }
 .explorer .view { grid-template-columns: 1fr }
