@@ -20,10 +20,15 @@ reference:
 # The hosts that a manifest may fetch its data from, such as [zenodo.org].
 allowed_hosts: []
 
-# `mapqc-gate calibrate` suggests limits for your atlas.
+# The defaults. `mapqc-gate calibrate` sets the first for your atlas.
 limits:
   control_share: 0.15
   kept_share: 0.75
+
+# Our own minimums and rules. Each is a check, like the built-in ones.
+require:
+  control_donors: 2
+rules: rules/test_rules.py
 
 # waivers:
 #   - submission: lab-b

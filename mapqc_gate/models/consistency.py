@@ -7,7 +7,7 @@ from statistics import median
 
 from pydantic import ValidationError
 
-from mapqc_gate.models.checks import Check, CheckName, Status, Verdict, verdict_of
+from mapqc_gate.models.checks import Check, CheckKind, CheckName, Status, Verdict, verdict_of
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
 
@@ -33,6 +33,8 @@ def _contradictions(record: Record) -> Iterator[str]:
     for name in (*_expected_checks(record), *times):
         if times[name] != 1:
             yield f"the check {name} is {'repeated' if times[name] else 'missing'}"
+    if record.provenance.rules_sha256 and not any(name.kind is CheckKind.RULE for name in times):
+        yield "the checks of the policy's rules are missing"
     implied = verdict_of(record.checks, has_earlier=record.kept is not None)
     if record.verdict is not implied:
         yield f"its verdict is {record.verdict}, but its checks give {implied}"

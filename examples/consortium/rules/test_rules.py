@@ -1,10 +1,13 @@
-"""The consortium's own rules. A test that takes `mapqc_result` runs once for each submission."""
+"""The consortium's own rules. The policy names this file, which makes each function a check on every submission."""
 
 
-def test_controls_come_from_three_donors(mapqc_result):
-    donors = {(sample.dataset, sample.donor) for sample in mapqc_result.samples if sample.control and sample.donor}
-    assert len(donors) >= 3, "Add control samples, or name the donor column in the manifest."
+def test_datasets_have_controls(mapqc_result):
+    """Every dataset has controls"""
+    lacking = [dataset.name for dataset in mapqc_result.datasets if not dataset.control_samples]
+    assert not lacking, f"Add controls to {', '.join(lacking)}."
 
 
-def test_submission_has_a_title(mapqc_result):
-    assert mapqc_result.title, "Add a title to the manifest."
+def test_most_cell_types_mix(mapqc_result):
+    """Most cell types mix"""
+    apart = [group.name for group in mapqc_result.groups if group.status == "set-aside"]
+    assert 2 * len(apart) <= len(mapqc_result.groups), f"These do not mix with the atlas: {', '.join(apart)}."

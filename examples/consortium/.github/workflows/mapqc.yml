@@ -1,5 +1,6 @@
 # Judges the submissions that a pull request touches. Make its job, `gate`, a required check, and require
-# branches to be up to date: otherwise a pass outlives the policy that gave it.
+# branches to be up to date: otherwise a pass outlives the policy that gave it. If the pull request changes the policy
+# or the reference, the job's comment also lists the verdicts that would change.
 name: mapqc
 
 # No path filter: a required check that never starts stays pending for ever.
