@@ -3,6 +3,7 @@
 from mapqc_gate.plot.canvas import Figure
 from mapqc_gate.plot.charts import boxplot, cell_types, coverage, limits, neighborhoods, samples, z_scores
 from mapqc_gate.plot.maps import centers, embedding, neighborhood
+from mapqc_gate.plot.rankings import ranking
 
 __all__ = [
     "Figure",
@@ -14,6 +15,7 @@ __all__ = [
     "limits",
     "neighborhood",
     "neighborhoods",
+    "ranking",
     "samples",
     "z_scores",
 ]
