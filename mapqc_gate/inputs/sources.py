@@ -150,7 +150,7 @@ def resolve(
 
 
 def resolve_reference(
-    data: Data | None, flags: Mapping[str, object], policy: Policy | Location | None, findings: Findings
+    data: Data | None, flags: Mapping[str, object], policy: GivenPolicy | None, findings: Findings
 ) -> tuple[LocatedSource | None, Policy]:
     """`data`, or else the policy's reference. With no query, the flags can only mean the reference."""
     given, rules = checked_flags(flags), _read_policy(policy, None, findings)
