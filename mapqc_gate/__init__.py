@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.policy import Policy
     from mapqc_gate.result import Result
-    from mapqc_gate.scoring import Scores, score
+    from mapqc_gate.scores import Scores, score
     from mapqc_gate.verification import verify
 
 __version__ = "0.1.0"
@@ -41,14 +41,14 @@ _HOMES = {
     "Ranking": "comparing",
     "Result": "result",
     "RuleError": "io.rules",
-    "Scores": "scoring",
+    "Scores": "scores",
     "Verdict": "models.checks",
     "calibrate": "calibration",
     "check": "api",
     "compare": "comparing",
     "explain": "explaining",
     "pack": "inputs.packing",
-    "score": "scoring",
+    "score": "scores",
     "validate": "api",
     "verify": "verification",
 }

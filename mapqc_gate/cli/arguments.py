@@ -39,6 +39,23 @@ def _validate(parser: ArgumentParser) -> None:
     _add_expression_flags(parser)
 
 
+def _score(parser: ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", help="a data file or a manifest")
+    _add_baseline_flags(parser)
+    parser.add_argument(
+        "--out", type=_out, default="mapqc-scores", metavar="FOLDER", help="for the scores (default: %(default)s)"
+    )
+    _add_force_flag(parser)
+    _add_name_flag(parser)
+    _add_printing_flags(parser)
+    _add_scoring_flags(parser)
+    group = parser.add_argument_group("neighborhoods", "These take the place of the policy's.")
+    group.add_argument("--n-neighborhoods", type=_at_least(1), metavar="N", help="how many to draw (default: 500)")
+    group.add_argument("--k-min", type=_at_least(2), metavar="N", help="cells in one, at least (default: 500)")
+    group.add_argument("--k-max", type=_at_least(2), metavar="N", help="and at most (default: ten times --k-min)")
+    _add_data_flags(parser, without=["embedding_before", "case"])
+
+
 def _demo(parser: ArgumentParser) -> None:
     parser.add_argument("--lung", action="store_true", help="download a real lung mapping and judge that instead")
     _add_output_flags(parser, "mapqc-demo")
@@ -129,6 +146,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "check": Command("checking", _check, "give a mapping its verdict, with a report"),
+    "score": Command("scoring", _score, "give scores and a report without a verdict; needs no controls"),
     "demo": Command("checking", _demo, "judge three simulated mappings, or a real one"),
     "validate": Command("checking", _validate, "find every problem in the input, without scoring"),
     "init": Command("preparing", _init, "write a manifest for a data file"),
