@@ -18,12 +18,11 @@ import pandas as pd
 from mapqc_gate.api import check
 from mapqc_gate.explaining import explain
 from mapqc_gate.flags import FLAGS, Flags, Kind, Location, option_name
-from mapqc_gate.inputs.prepare import Data
+from mapqc_gate.inputs.sources import Data, GivenPolicy
 from mapqc_gate.keywords import reworded
 from mapqc_gate.models import Model, codes
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import counted, quoted
-from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import FolderError, storage, text
 from mapqc_gate.report.drawing import Drawing
@@ -86,7 +85,7 @@ def verify(
     data: Data,
     *,
     reference: Data | None = None,
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     expression: Data | None = None,
     layer: str | None = None,
     seed: int | None = None,

@@ -4,7 +4,9 @@ from argparse import Namespace
 from itertools import groupby
 from pathlib import Path
 
-from mapqc_gate.cli import UsageError, mention_left_out, progress_bar
+from mapqc_gate import verification
+from mapqc_gate.batch import folder_name
+from mapqc_gate.cli import UsageError, mention_left_out, printing, progress_bar
 from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Record
@@ -16,30 +18,12 @@ _SHOWN_A_PART = 6
 
 def verify(args: Namespace) -> int:
     """Exits 0 if the inputs give the result, whatever its verdict, and 1 if they do not."""
-    from mapqc_gate import verification
-
-    try:
-        folders = storage.result_folders(args.folder)
-        if len(folders) > 1:
-            raise UsageError(f"{args.folder} holds {len(folders)} results. Name one of them, such as {folders[0]}.")
-        with progress_bar("Judging again") as progress:
-            answer = verification.verify(
-                folders[0],
-                args.input,
-                reference=args.reference,
-                policy=args.policy,
-                expression=args.expression,
-                layer=args.layer,
-                seed=args.seed,
-                threads=args.threads,
-                progress=progress,
-                **data_flags(args),
-            )
-    except FolderError as error:
-        raise UsageError(error) from error
-    if args.json:
-        print(answer.model_dump_json(indent=2))
-    elif not args.quiet:
+    with printing(args) as print_json:
+        try:
+            answer = _verified(args)
+        except FolderError as error:
+            raise UsageError(error) from error
+        print_json(answer.model_dump(mode="json"))
         for part, group in groupby(answer.differences, lambda difference: difference.part):
             lines = [difference.what for difference in group]
             if len(lines) > _SHOWN_A_PART + 1:
@@ -51,6 +35,25 @@ def verify(args: Namespace) -> int:
     return 0 if answer.verified else 1
 
 
+def _verified(args: Namespace) -> verification.Verification:
+    folders = storage.result_folders(args.folder)
+    if len(folders) > 1:
+        raise UsageError(f"{args.folder} holds {len(folders)} results. Name one of them, such as {folders[0]}.")
+    with progress_bar("Judging again") as progress:
+        return verification.verify(
+            folders[0],
+            args.input,
+            reference=args.reference,
+            policy=args.policy,
+            expression=args.expression,
+            layer=args.layer,
+            seed=args.seed,
+            threads=args.threads,
+            progress=progress,
+            **data_flags(args),
+        )
+
+
 def diff(args: Namespace) -> int:
     """Exits 1 if a submission that is in both runs has another verdict."""
     try:
@@ -60,12 +63,9 @@ def diff(args: Namespace) -> int:
     if _is_one_result(args.old) and _is_one_result(args.new):  # a pair, whatever they are called
         old = dict(zip(new, old.values(), strict=True))
     found = changes.between(old, new)
-    if args.json:
-        print(found.model_dump_json(indent=2))
-    elif args.markdown:
-        print(changes.as_markdown(found), end="")
-    elif not args.quiet:
-        print(changes.as_text(found))
+    with printing(args) as print_json:
+        print_json(found.model_dump(mode="json"))
+        print(changes.as_markdown(found).rstrip() if args.markdown else changes.as_text(found))
     return 1 if found.changed else 0
 
 
@@ -75,8 +75,6 @@ def _is_one_result(path: Path) -> bool:
 
 def _read_run(path: Path) -> dict[str, Record | None]:
     """By the name of each result's folder, which no other submission of the run has."""
-    from mapqc_gate.batch import folder_name
-
     records = {folder: storage.read_record(folder) for folder in storage.result_folders(path)}
     if _is_one_result(path):
         return {folder_name(record.name): record for record in records.values()}
