@@ -26,7 +26,7 @@ def test_it_goes_from_three_mappings_to_an_analysis(lung_path, need, tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert outputs[-1].text.split() == ["pass", "under-integrated", "over-integrated"]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
-    assert sum("image/png" in output.get("data", ()) for output in outputs) == 2  # each figure, once
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 3  # each figure, once
 
     result, usable = Result.load(tmp_path / "ipf-result"), anndata.read_h5ad(tmp_path / "usable.h5ad")
     assert usable.uns["mapqc_run"]["embedding"] == result.provenance.query.embedding == "published"
