@@ -1,16 +1,18 @@
 import json
 import os
-import runpy
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import anndata
+import pytest
 import yaml
 from fake_runner import ROOT
 
 from mapqc_gate.demo import write_repository
+
+WITH_OUR_COMMAND = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def test_laying_out_a_repository_changes_no_file_that_is_there(tmp_path, example):
@@ -48,19 +50,29 @@ def test_the_rules_workflow_takes_only_changed_submissions(hosting, consortium, 
     pytester.runpytest_subprocess(*arguments).assert_outcomes(passed=3, failed=1)
 
 
-def test_the_pipeline_keeps_the_first_mapping_that_passes(tmp_path, monkeypatch, capsys, no_reports):
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(ROOT / "examples/pipeline/choose_mapping.py")
-    assert [line.split(": ")[1] for line in capsys.readouterr().out.splitlines()] == ["under-integrated", "pass"]
-    assert anndata.read_h5ad("mapped.h5ad").obs["mapqc_score"].notna().any()
+@pytest.mark.parametrize(
+    ("query", "flag", "exit_code", "verdict"),
+    [("lab-a", "", 0, "pass"), ("lab-b", "", 0, "under-integrated"), ("lab-a", "--misspelt", 2, None)],
+)
+def test_the_nextflow_script_hands_on_only_what_passes(query, flag, exit_code, verdict, tmp_path, example):
+    """Runs the process's script as Nextflow would: with `bash -ue`, on links to its inputs."""
+    source = (ROOT / "examples/nextflow/main.nf").read_text()
+    flags = re.search(r"params.flags = '(.*)'", source)[1]
+    values = {"query": "query.h5ad", "reference": "atlas.h5ad", "params.flags": f"{flags} {flag}", "task.cpus": "1"}
+    script = re.sub(r"\\(.)|\$\{(.*?)\}", lambda part: part[1] or values[part[2]], source.split('"""')[1])
+    (tmp_path / "query.h5ad").symlink_to(example / f"submissions/{query}.h5ad")
+    (tmp_path / "atlas.h5ad").symlink_to(example / "reference/atlas.h5ad")
+    done = subprocess.run(["bash", "-uec", script], cwd=tmp_path, env=WITH_OUR_COMMAND, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, (tmp_path / "passed").exists()) == (exit_code, "", verdict == "pass")
+    if verdict:
+        assert json.loads((tmp_path / "result/result.json").read_text())["verdict"] == verdict
 
 
 def test_snakemake_releases_only_what_passes(tmp_path, example, need):
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    need(shutil.which("snakemake", path=env["PATH"]), "snakemake is not installed")
+    need(shutil.which("snakemake", path=WITH_OUR_COMMAND["PATH"]), "snakemake is not installed")
     shutil.copytree(example, tmp_path, dirs_exist_ok=True)
     command = ["snakemake", "--snakefile", ROOT / "examples/snakemake/Snakefile", "--cores", "1", "--keep-going"]
-    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, env=WITH_OUR_COMMAND, capture_output=True, text=True)
     assert done.returncode == 1
     assert [path.name for path in tmp_path.glob("release/*")] == ["lab-a.h5ad"], done.stderr
     assert json.loads((tmp_path / "mapqc-results/lab-b/result.json").read_text())["verdict"] == "under-integrated"
