@@ -1,7 +1,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mapqc_gate.batch import as_key, name_jobs
+from mapqc_gate.batch import as_key, by_embedding, name_jobs
 
 
 def key_of(*manifests):
@@ -32,3 +32,9 @@ def test_ordinary_names_are_kept_and_others_stay_apart():
     marked = key_of("lab a.mapqc.yaml")
     others = {key_of(f"{name}.mapqc.yaml") for name in ("lab_a", "lab:a", marked)}
     assert len({marked, *others}) == 4
+
+
+def test_no_two_embeddings_share_a_folder():
+    jobs = by_embedding(name_jobs(dict.fromkeys(["a.h5ad", "a.b.h5ad"])), ["b.c", "c", "C", "..", "html"])
+    assert len({job.key.casefold() for job in jobs}) == 10
+    assert all(as_key(job.key) == job.key for job in jobs)

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -196,6 +197,70 @@ def test_a_policy_that_was_not_named_is_pointed_out_in_the_result():
         [finding] = findings(Result.load("mapqc-results"), "policy-passed-over")
         assert "../mapqc-policy.yaml" in finding.message
         assert "add --policy mapqc-policy.yaml" in finding.fix
+
+
+def printed_json(capsys):
+    return json.loads(capsys.readouterr().out)
+
+
+def test_json_is_the_stored_result_and_nothing_else(capsys):
+    name = "../\N{SNOWMAN} ##[error]"
+    assert main(["check", "missing.h5ad", *FLAGS, "--json", "--name", name]) == 2
+    said = capsys.readouterr().out
+    assert json.loads(said) == stored()
+    assert (stored()["name"], said.isascii(), "##[" in said) == (name, True, False)
+
+
+def test_json_of_a_folder_lists_its_results_and_those_that_have_none(capsys, monkeypatch):
+    judge = api.judge
+    monkeypatch.setattr(api, "judge", lambda each, **rest: 1 / 0 if each.name == "lab-c" else judge(each, **rest))
+    assert main(["check", "submissions", *POLICY, "--json"]) == 4
+    listing = printed_json(capsys)
+    assert (listing["best"], listing["unjudged"]) == ("lab-a", ["lab-c"])
+    assert listing["results"] == {name: stored(f"mapqc-results/{name}") for name in ("lab-a", "lab-b")}
+    assert main(["compare", "mapqc-results", "--json"]) == 0
+    assert printed_json(capsys) == listing
+
+
+def test_validate_prints_json_for_one_input_and_for_several(capsys):
+    assert main(["validate", LAB_A, *POLICY, "--json", "--name", "mine"]) == 0
+    one = printed_json(capsys)
+    assert (one["name"], one["valid"], one["design"][0]["side"]) == ("mine", True, "query")
+    assert main(["validate", LAB_A, *POLICY, "--json", "--embedding=X_emb", "--embedding=absent"]) == 2
+    results = printed_json(capsys)["results"]
+    assert {key: each["valid"] for key, each in results.items()} == {"X_emb": True, "absent": False}
+    assert results["absent"]["findings"][0]["code"] == "embedding-missing"
+
+
+def test_quiet_says_only_what_is_wrong_with_the_input(capsys):
+    assert main(["validate", LAB_A, *POLICY, "--quiet"]) == 0
+    assert capsys.readouterr() == ("", "")
+    assert main(["check", "missing.h5ad", *FLAGS, "--quiet"]) == 2
+    said = capsys.readouterr()
+    assert (said.out, said.err.startswith("mapqc-gate: invalid: missing: ")) == ("", True)
+
+
+def test_a_name_neither_takes_nor_loses_a_waiver():
+    waive("lab-b", LAB_B)
+    shutil.copy(LAB_B, "submissions/other.mapqc.yaml")
+    assert main(["check", "submissions/other.mapqc.yaml", *POLICY, "--name", "lab-b"]) == 1
+    result = mapqc_gate.check(LAB_B, policy="mapqc-policy.yaml", name="it's ours")
+    assert (result.name, result.verdict) == ("it's ours", "pass")
+    assert shlex.split(result.provenance.command)[-1] == "--name=it's ours"
+
+
+def test_several_inputs_cannot_share_a_name(capsys):
+    assert main(["check", "submissions", "--name", "all"]) == 2
+    assert "--name is for one input" in capsys.readouterr().err
+
+
+def test_a_repeated_embedding_ranks_them_and_exits_with_the_highest_code(capsys):
+    assert main(["check", LAB_A, *POLICY, "--embedding=../absent", "--embedding=X_emb", "--json"]) == 2
+    listing = printed_json(capsys)
+    assert (listing["best"], [row["name"] for row in listing["table"]]) == ("X_emb", ["X_emb", "../absent"])
+    assert verdicts() == {"lab-a (X_emb)": "pass", "lab-a (../absent)": "invalid"}
+    assert stored("mapqc-results/X_emb") == listing["results"]["X_emb"]
+    assert 'href="../index.html"' in Path("mapqc-results/X_emb/report.html").read_text()
 
 
 def test_only_a_policy_that_differs_from_the_one_in_use_is_pointed_out(monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from mapqc_gate.cli import main
 from mapqc_gate.models.policy import Limits, Policy
+from mapqc_gate.models.result import ControlTest, Kept
 from mapqc_gate.report import ranking
 from mapqc_gate.result import ReportError, Result, save_index
 
@@ -113,6 +114,35 @@ def test_ranks_go_by_verdict_and_are_shared_within_the_noise(tmp_path):
     assert ranks == [(1, "best"), (1, "near"), (3, "beyond"), (4, "waived"), (5, "erased"), (None, "invalid")]
     assert ranking.conclusion(places).startswith("4 of 6 pass (1 with waivers). best and near share first place")
     assert ranking.caveat(places) is None
+
+
+def keeping(difference, **figures):
+    return made_up.result(**figures).model_copy(update={"kept": Kept(difference=difference, limit=0.75, structure=1)})
+
+
+def test_among_passes_the_biology_counts(tmp_path):
+    ranks, places = ranked(tmp_path, mixed=keeping(0.8, share=0.01), whole=keeping(1, share=0.1))
+    assert ranks == [(1, "whole"), (2, "mixed")]
+    assert [place.overall for place in places] == pytest.approx([0.4 * 0.9 + 0.6, 0.4 * 0.99 + 0.6 * 0.9])
+
+
+def test_noisy_controls_do_not_hide_lost_biology(tmp_path):
+    noisy = {"control": ControlTest(distant_share=0.05, interval=(0, 0.3), limit=0.15)}
+    results = {f"{kept}": keeping(kept).model_copy(update=noisy) for kept in (1, 0.98, 0.9)}
+    assert ranked(tmp_path, **results)[0] == [(1, "1"), (1, "0.98"), (3, "0.9")]
+
+
+def test_different_queries_have_no_winner(tmp_path):
+    _, places = ranked(tmp_path, a=made_up.result(), b=made_up.result(samples=4), c=made_up.result("invalid"))
+    assert ranking.conclusion(places) == "2 of 3 pass: a, b."
+
+
+@pytest.mark.parametrize(("embedding", "differ"), [("X_emb", True), ("X_other", False)])
+def test_another_release_of_the_reference_points_to_diff_but_another_embedding_does_not(tmp_path, embedding, differ):
+    old = made_up.result()
+    reference = old.provenance.reference.model_copy(update={"content_sha256": "cd" * 32, "embedding": embedding})
+    new = old.model_copy(update={"provenance": old.provenance.model_copy(update={"reference": reference})})
+    assert ("mapqc-gate diff" in (ranking.caveat(ranked(tmp_path, old=old, new=new)[1]) or "")) is differ
 
 
 def test_failures_have_no_winner_and_unlike_limits_are_named(tmp_path):
