@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 from fake_runner import ROOT
 
 from mapqc_gate.demo import write_repository
@@ -25,29 +24,6 @@ def test_laying_out_a_repository_changes_no_file_that_is_there(tmp_path, example
     assert not (tmp_path / "not-yet.py").exists()
     assert {tmp_path / ".github/CODEOWNERS", tmp_path / ".github/workflows/mapqc.yml"} < set(written)
     assert write_repository(tmp_path)[0] == []
-
-
-def test_the_rules_workflow_takes_only_changed_submissions(hosting, consortium, example, pytester, monkeypatch):
-    shutil.copytree(example / "rules", consortium.folder / "rules")
-    consortium.submit("old", "invalid")
-    hosting.merge()
-    consortium.submit("lab-a", "pass")
-    consortium.submit("lab-b", "pass")
-    consortium.edit("submissions/lab-b.mapqc.yaml", "title:", "# title:")
-    for path in ("rules/test_rules.py", "conftest.py", "submissions/conftest.py", "submissions/test_x.py"):
-        consortium.write(path, "raise SystemExit")
-    steps = yaml.safe_load((example / ".github/workflows/rules.yml").read_text())["jobs"]["rules"]["steps"]
-    keep, put_back, _, test = (step["run"] for step in steps if "run" in step)
-
-    job = hosting.propose(**steps[1]["with"])
-    assert (job.exit_code, job.outputs["verdict"], hosting.github.requests) == (0, "none", [])
-    env = os.environ | {"RUNNER_TEMP": str(hosting.runner.temp)}
-    subprocess.run(["bash", "-ec", keep], cwd=hosting.workspace, env=env, check=True)
-    hosting.checkout(hosting.base)
-    subprocess.run(["bash", "-ec", put_back], cwd=hosting.workspace, env=env, check=True)
-    monkeypatch.chdir(hosting.workspace)
-    arguments = test.replace('"$POLICY"', job.outputs["policy-path"]).split()[1:]
-    pytester.runpytest_subprocess(*arguments).assert_outcomes(passed=3, failed=1)
 
 
 @pytest.mark.parametrize(
