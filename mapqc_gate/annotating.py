@@ -39,7 +39,9 @@ def annotate(adata: AnnData, cells: pd.DataFrame, provenance: Provenance, run: M
         raise ValueError(f"The AnnData has {all_quoted(taken)} already, and not from `annotate`. Give another prefix.")
 
     values = aligned(adata, cells[list(names)], provenance.query).rename(columns=names)
-    adata.obs = adata.obs.drop(columns=ours, errors="ignore").assign(**{name: values[name].values for name in values})
+    adata.obs = adata.obs.drop(columns=ours, errors="ignore").assign(
+        **{name: values[name].values for name in values.columns}
+    )
     adata.uns[run_key] = _without_none(
         {
             **run,

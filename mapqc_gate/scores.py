@@ -83,7 +83,7 @@ class Scores:
         from mapqc_gate.report.drawing import Drawing
 
         path, drawing = storage.folder_apart(folder, self._inputs), Drawing()
-        covariates = [column for column in self.cells if column.startswith("covariate_")]
+        covariates = [column for column in self.cells.columns if column.startswith("covariate_")]
         breakdowns = {column: self.by(column) for column in ("condition", "cell_type", "sample", *covariates)}
         page = drawing.html("scores.html", scores_page.context(self.record, self.tables, breakdowns, self._branding))
         storage.write_scores(path, self.record, self.tables, page, overwrite=overwrite)
@@ -147,7 +147,7 @@ def score(
 
     cells = tabulating.cell_table(mapping, neighborhoods, scorer.codes)
     types = mapping.query.cell_type
-    cells["cell_type"] = pd.Categorical.from_codes(np.full(len(cells), -1), pd.Index([])) if types is None else types
+    cells["cell_type"] = pd.Categorical([None] * len(cells)) if types is None else types
     tables = tabulating.tables(mapping, neighborhoods, scorer.codes, cells)
     centers_by_name = pd.Index(tables.neighborhoods["center"])
     z_scores = pd.DataFrame(z_table(neighborhoods, scorer.codes), centers_by_name, _sample_names(mapping))
@@ -183,7 +183,8 @@ def _summary(cells: pd.DataFrame) -> str:
 def _sample_names(mapping: MappedQuery) -> pd.Index:
     samples = pd.concat([mapping.reference.samples, mapping.query.samples])
     repeated = samples["name"].duplicated(keep=False)
-    return pd.Index(samples["name"].mask(repeated, samples["name"] + " (" + samples["dataset"] + ")"), name="sample")
+    names = samples["name"].mask(repeated, samples["name"] + " (" + samples["dataset"] + ")")
+    return pd.Index(names.tolist(), name="sample")
 
 
 def _draw_centers(mapping: MappedQuery, count: int, seed: int) -> Ints:

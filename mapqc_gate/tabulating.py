@@ -81,7 +81,7 @@ def _map(mapping: MappedQuery, cells: pd.DataFrame) -> pd.DataFrame:
     table.insert(0, "x", points[:, 0])
     table.insert(1, "y", points[:, 1])
     role = pd.Categorical(np.append(np.full(len(rows[0]), "reference"), query_role), _ROLES)
-    table.insert(2, "role", role.remove_unused_categories())
+    table.insert(2, "role", pd.Series(role.remove_unused_categories()))
     known = mapping.reference.cell_type
     theirs = np.full(len(rows[0]), None) if known is None else np.asarray(known[rows[0]], object)
     table["cell_type"] = pd.Categorical(np.append(theirs, np.asarray(shown["cell_type"], object)))

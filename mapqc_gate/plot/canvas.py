@@ -32,6 +32,8 @@ _DPI = 200
 _LONGEST_LABEL = 28
 """In ems."""
 _MOST_KEYS = 24
+_LABELS = ("sample", "dataset", "donor", "condition", "cell_type")
+"""Columns of the cell table that give way to their namesakes in `obs`, which the run may not have used."""
 
 
 class Figure(matplotlib.figure.Figure):
@@ -128,13 +130,12 @@ def require(shown: bool, scored: Scored, name: str) -> None:
 
 
 def cells_with(scored: Scored, adata: AnnData | None, column: str) -> pd.DataFrame:
-    """The cell table, or with `adata` a row for each of its cells. `column` is the table's, or else one of `obs`."""
-    cells = scored.cells
-    known = [*cells.columns, *(() if adata is None else map(str, adata.obs.columns))]
+    """The cell table, or with `adata` a row for each of its cells. `value` holds `column`, of that table or of `obs`."""
+    cells, obs = scored.cells, pd.DataFrame() if adata is None else adata.obs
+    known = [*(name for name in cells.columns if name not in _LABELS or cells[name].notna().any()), *map(str, obs)]
     if column not in known:
         fix = "For a column of obs, pass `adata`." if adata is None else f"The columns are: {all_quoted(known, 40)}."
         raise ValueError(f"There is no column {quoted(column)}. {suggestion(column, known)}{fix}")
-    if adata is None:
-        return cells.reset_index(drop=True)
-    table = annotating.aligned(adata, cells, scored.provenance.query)
-    return table if column in table else table.assign(**{column: adata.obs[column].array})
+    table = cells.reset_index(drop=True) if adata is None else annotating.aligned(adata, cells, scored.provenance.query)
+    from_obs = column in obs and (column in _LABELS or column not in cells)
+    return table.assign(value=(obs if from_obs else table)[column].array)

@@ -66,8 +66,8 @@ def boxplot(
     `order` picks and orders the labels. A box needs `min_cells` scored cells. Whiskers are the 5th and 95th percentile.
     """
     require(not scored.cells.empty, scored, "boxplot")
-    cells = cells_with(scored, adata, by).dropna(subset=["mapqc_score", by])
-    labels, side = cells[by].astype("category").cat.remove_unused_categories(), _sides(cells)
+    cells = cells_with(scored, adata, by).dropna(subset=["mapqc_score", "value"])
+    labels, side = cells["value"].astype("category").cat.remove_unused_categories(), _sides(cells)
     names = [str(name) for name in labels.cat.categories]
     if unknown := [name for name in order or () if name not in names]:
         raise ValueError(f"No scored cell has {all_quoted(unknown)} in {quoted(by)}.")

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _UMAP = "X_umap"
 _FONT = 8
-_AS_IN_THE_REPORT = {"cell_type": "cell type", "state": "state", "mapqc_score": "score", "sample": "sample"}
 _OF_A_SAMPLE = ("condition", "dataset", "donor", "control")
 
 
@@ -66,10 +65,10 @@ def centers(scored: Scored, adata: AnnData, *, basis: str = _UMAP, ax: Axes | No
     in_query = (points["role"] != "reference").to_numpy()
     if adata.obs_names[in_query].has_duplicates:
         raise ValueError("Cell names repeat, so the centers cannot be found. Make them unique, and run it again.")
-    status = pd.Series(table["status"].astype(object).to_numpy(), table["center"]).replace({"pass": "kept"})
-    points["neighborhood"] = status.reindex(adata.obs_names).to_numpy()
+    status = table.set_index("center")["status"].cat.rename_categories({"pass": "kept"})
+    points["value"] = status.reindex(adata.obs_names).to_numpy()
     ax = _background(points, basis.removeprefix("X_").upper(), ax)
-    _draw(ax, points, points["neighborhood"].notna() & in_query, "neighborhood")
+    _draw(ax, points, points["value"].notna() & in_query, "neighborhood")
     ax.set_title("Centers of the neighborhoods", fontsize=11)
     return figure_of(ax)
 
@@ -80,10 +79,10 @@ def neighborhood(
     """The cells of both sides in the neighborhood around `center`, which has a star. `color` is as in `embedding`."""
     inside = scored.neighborhood_cells(adata, center)
     points = _points(scored, adata, "sample" if color == "role" else color, basis)
-    if color != "role" and color in adata.obs:  # only obs has the reference's labels
-        points[color] = adata.obs[color].array
+    if color == "role":
+        points["value"] = points["role"]
     ax = _background(points, basis.removeprefix("X_").upper(), ax)
-    _draw(ax, points, pd.Series(inside), color, as_in_the_report=False)
+    _draw(ax, points, pd.Series(inside), color)
     middle = points.iloc[annotating.center_row(adata, center, scored.provenance.query)]
     ax.plot(middle["x"], middle["y"], "*", markersize=14, color=COLOURS["ink"], markeredgecolor="white")
     ax.set_title(f"{counted(int(inside.sum()), 'cell')} around {label(center)}", fontsize=11)
@@ -98,7 +97,7 @@ def _stored_points(scored: Scored, color: str) -> pd.DataFrame:
             points[column] = by_sample[column].reindex(points["sample"].astype(object)).array
     if color not in points:
         raise ValueError(f"The stored map has no column {quoted(color)}. Pass `adata`, to draw its cells instead.")
-    return points
+    return points.assign(value=points[color])
 
 
 def _points(scored: Scored, adata: AnnData, color: str, basis: str) -> pd.DataFrame:
@@ -131,20 +130,24 @@ def _size(count: int) -> float:
     return float(np.clip(60_000 / max(count, 1), 0.5, 16))
 
 
-def _draw(ax: Axes, points: pd.DataFrame, shown: pd.Series[bool], color: str, as_in_the_report: bool = True) -> None:
+def _draw(ax: Axes, points: pd.DataFrame, shown: pd.Series[bool], color: str) -> None:
+    """Colours the `shown` points by their `value`, which is from the column `color`."""
     # Shuffled, so that no kind of cell looks commoner for being drawn last.
     rows = np.random.default_rng(0).permutation(np.flatnonzero(shown))
-    values, (x, y) = points[color], points[["x", "y"]].to_numpy()[rows].T
+    values, (x, y) = points["value"], points[["x", "y"]].to_numpy()[rows].T
     size = min(_size(len(rows)), 4 * _size(len(points)) + 4)
     if color != "mapqc_score" and is_numeric_dtype(values) and not is_bool_dtype(values):
         dots = ax.scatter(x, y, size, values.astype(float).iloc[rows], linewidths=0, rasterized=True)
         ax.figure.colorbar(dots, ax=ax, label=label(color), shrink=0.6)
         return
-    if color == "mapqc_score" or (as_in_the_report and color in _AS_IN_THE_REPORT):
-        colouring = maps.colourings(points[list({"role", color})]).get(_AS_IN_THE_REPORT[color])
+    if color in ("mapqc_score", "state"):
+        colouring = maps.colourings(pd.DataFrame({"role": points["role"], color: values})).get(
+            color.removeprefix("mapqc_")
+        )
     else:  # any other labels get their colours as cell types do
-        names = values.astype(str).where(values.notna() & shown)
-        colouring = maps.colourings(pd.DataFrame({"role": "query", "cell_type": names})).get("cell type")
+        # Those that are not shown count too, so that a label keeps its colour from one plot to the next.
+        names = values.astype(str).where(values.notna())
+        colouring = maps.colourings(pd.DataFrame({"role": points["role"], "cell_type": names})).get("cell type")
     key = colouring.key if colouring else {}
     codes = colouring.codes[rows] if colouring else np.full(len(rows), -1)
     ax.scatter(x, y, size, to_rgba_array([*key.values(), COLOURS["unscored"]])[codes], linewidths=0, rasterized=True)

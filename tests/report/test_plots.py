@@ -82,6 +82,12 @@ def test_boxes_are_the_percentiles_of_any_column(result, adata):
     np.testing.assert_allclose(ends, [np.nanpercentile(each["mapqc_score"], [25, 75]) for each in sets], rtol=1e-6)
 
 
+def test_a_label_in_obs_comes_before_its_namesake_in_the_cell_table(scores, adata):
+    assert scores.cells["condition"].isna().all()
+    ax = plot.boxplot(scores, "condition", adata).axes[0]
+    assert {tick.get_text() for tick in ax.get_yticklabels()} == {"healthy", "disease"}
+
+
 def test_the_map_shows_the_chosen_cells_and_names_their_types(result, adata):
     specific = result.cells[result.cells["case_specific"]]
     for data in (adata, None):
