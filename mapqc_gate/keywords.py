@@ -22,7 +22,7 @@ _MENTION = re.compile(
     re.VERBOSE,
 )
 _ADVICE = ("message", "fix", "summary", "note", "genes_note", "before_note")
-_HOLD_ADVICE = ("findings", "checks", "explanation", "opinions", "results")
+_HOLD_ADVICE = ("findings", "checks", "explanation", "opinions", "results", "record", "audit", "integrations")
 """The fields of what the API returns. No other is searched, since the rest are figures and users' labels."""
 
 P = ParamSpec("P")

@@ -7,6 +7,7 @@ import pytest
 import mapqc_gate
 from mapqc_gate.cli import main
 from mapqc_gate.keywords import with_keywords
+from mapqc_gate.simulate import COLUMNS
 
 
 @pytest.mark.parametrize(
@@ -45,3 +46,10 @@ def test_python_gets_keywords_where_the_command_line_gets_flags(good_mapping, tm
 
 def test_the_functions_can_be_sent_to_other_processes():
     assert pickle.loads(pickle.dumps(mapqc_gate.check)) is mapqc_gate.check
+
+
+def test_the_warnings_of_plain_scores_name_keywords(good_mapping):
+    adata = good_mapping.copy()
+    adata.obs.loc[adata.obs["sample"] == adata.obs["sample"].iloc[0], "condition"] = "disease"
+    findings = mapqc_gate.score(adata, **COLUMNS, n_neighborhoods=5).record.findings
+    assert [finding.fix.endswith("`control=`.") for finding in findings if "left-out" in finding.code] == [True]
