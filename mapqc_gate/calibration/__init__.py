@@ -17,6 +17,8 @@ from mapqc_gate.calibration.composition import Atlas
 from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, PreparedReference, load_reference
+from mapqc_gate.inputs.reader import Reader
+from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.io.files import locate, path_from, real
 from mapqc_gate.io.writing import require_not_input, write_atomically
 from mapqc_gate.mapping import Cells
@@ -146,7 +148,7 @@ def calibrate(
     reference: Data | list[Data] | tuple[Data, ...] | None = None,
     *,
     embeddings: Sequence[str] = (),
-    policy: Policy | Location | None = None,
+    policy: GivenPolicy | None = None,
     plant_shifts: bool = True,
     seed: int | None = None,
     threads: int | None = None,
@@ -161,8 +163,8 @@ def calibrate(
     if isinstance(embeddings, str) or (embeddings and flags.get("embedding")):
         raise TypeError("Give one `embedding`, or a list of `embeddings`.")
     references = list(reference) if isinstance(reference, list | tuple) else [reference]
-    candidates = _load(references or [None], list(dict.fromkeys(embeddings)), policy, flags)
-    folder = Path() if policy is None or isinstance(policy, Policy) else Path(policy).parent
+    candidates = _load(references or [None], [*dict.fromkeys(embeddings)] or [flags.get("embedding")], policy, flags)
+    folder = Path(policy).parent if isinstance(policy, str | os.PathLike) else Path()
     given = next(iter(candidates.values())).loaded.policy
     consortium, unbranded = branding.read(given.consortium, folder)
     given = policies.with_paths(given, lambda place: real(locate(place, folder, None)))
@@ -182,24 +184,22 @@ def calibrate(
 
 
 def _load(
-    references: Sequence[Data | None], embeddings: Sequence[str | None], policy: Policy | Location | None, flags: Flags
+    references: Sequence[Data | None], embeddings: Sequence[str | None], policy: GivenPolicy | None, flags: Flags
 ) -> dict[str, _Candidate]:
     """Each embedding of each reference, named by what tells it from the others."""
     candidates: dict[str, _Candidate] = {}
     for number, data in enumerate(references, start=1):
-        for embedding in [*embeddings] or [flags.get("embedding")]:
-            own = flags.copy()
-            own["embedding"] = embedding
-            loaded = load_reference(data, policy=policy, **own)
-            if loaded.cells is None:
-                raise InvalidInput(*loaded.findings)
-            name = loaded.input.embedding or "embedding"
-            if len(references) > 1:
-                file = loaded.input.file or f"reference {number}"
-                name = f"{file}: {name}" if len(embeddings) > 1 else file
-            if name in candidates:
-                name = f"{name} ({number})"
-            candidates[name] = _Candidate(data, loaded, loaded.cells)
+        with Reader(embeddings) as reader:
+            for embedding in embeddings:
+                loaded = load_reference(data, policy=policy, reader=reader, **(flags | {"embedding": embedding}))
+                if loaded.cells is None:
+                    raise InvalidInput(*loaded.findings)
+                name = loaded.input.embedding or "embedding"
+                if len(references) > 1:
+                    file = loaded.input.file or f"reference {number}"
+                    name = f"{file}: {name}" if len(embeddings) > 1 else file
+                name = f"{name} ({number})" if name in candidates else name
+                candidates[name] = _Candidate(data, loaded, loaded.cells)
     (first_name, first), *others = candidates.items()
     for name, other in others:
         if not _same_cells(first.cells, other.cells):

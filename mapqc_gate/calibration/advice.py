@@ -7,6 +7,7 @@ from mapqc_gate.calibration.trials import SIZES
 from mapqc_gate.models.audit import HeldOut, Integration, Sensitivity
 from mapqc_gate.models.findings import all_quoted, listed, quoted
 from mapqc_gate.models.policy import Limits
+from mapqc_gate.verdict.constants import APART
 
 _MAINSTAY = 1 / 3  # of an atlas's cells. Without a larger dataset, what remains is another and a thinner atlas
 
@@ -72,6 +73,10 @@ def steps(integration: Integration, limits: Limits) -> Iterator[str]:
     elif integration.status == "over-integrated":
         yield "Check that the embedding's rows are in the order of the cells. If so, integrate with weaker correction."
     else:
+        if integration.label_agreement is None and integration.kept_structure is None:
+            yield "Name the cell types with --cell-type. Without two of them, even an embedding of noise would pass."
+        if integration.merged_types:
+            yield f"Check {all_quoted(integration.merged_types, 5)}: another integration keeps them further apart."
         yield from _on_datasets(integration)
         if thin := [each.name for each in integration.cell_types if each.thin]:
             yield (
@@ -83,7 +88,8 @@ def steps(integration: Integration, limits: Limits) -> Iterator[str]:
 
 
 def _on_datasets(integration: Integration) -> Iterator[str]:
-    by_name, total = {each.name: each for each in integration.datasets}, sum(x.cells for x in integration.datasets)
+    by_name = {each.name: each for each in integration.datasets}
+    total = sum(each.cells for each in integration.datasets)
     worst = [by_name[name] for name in integration.worst]
     for each in worst:
         if each.cells > _MAINSTAY * total:
@@ -91,6 +97,11 @@ def _on_datasets(integration: Integration) -> Iterator[str]:
                 f"Keep {quoted(each.name)}: it holds {each.cells / total:.0%} of the cells, so the rest is a weak "
                 "yardstick for it. Check how the other datasets were integrated with it."
             )
+    if apart := [each.name for each in integration.datasets if each not in worst and (each.offset or 0) > APART]:
+        yield (
+            f"Check the integration and the labels of {all_quoted(apart, 5)}: cells there lie over {APART} SD from "
+            "those of the same type in most other datasets."
+        )
     minor = [each for each in worst if each.cells <= _MAINSTAY * total]
     if outliers := [each.name for each in minor if each.status == "outlier"]:
         yield (

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
-import pandas as pd
 
 from mapqc_gate import __version__
 from mapqc_gate.calibration import advice, composition, policies, trials
@@ -27,20 +26,22 @@ def audit(
     progress: Progress | None,
 ) -> Audit:
     """`atlases` are embeddings of the same cells, by name."""
-    cells = [atlas for atlas, _ in atlases.values()]
-    total = len(cells) * (1 + len(cells[0].datasets) + (trials.TRIALS if plant_shifts else 0))
+    embeddings = [atlas for atlas, _ in atlases.values()]
+    total = len(embeddings) * (len(embeddings[0].datasets) + (trials.TRIALS if plant_shifts else 0))
     done = iter(range(1, total + 1))
 
     def tick() -> None:
         if progress:
             progress(next(done), total)
 
-    integrations = ranked(
-        [
-            _integration(name, atlas, source, kept, limits, plant_shifts, tick)
-            for (name, (atlas, source)), kept in zip(atlases.items(), biology(cells, limits), strict=True)
-        ]
-    )
+    mixings = [Mixing.of(atlas) for atlas in embeddings]
+    integrations = []
+    for name, mixing, kept in zip(atlases, mixings, biology(embeddings, mixings, limits), strict=True):
+        atlas, source = atlases[name]
+        integrations.append(
+            _with_details(_tested(name, atlas, source, mixing, kept), atlas, mixing, limits, plant_shifts, tick)
+        )
+    integrations = ranked(integrations)
     first = integrations[0]
     limits = _with_limit(limits, first.limit)
     return Audit(
@@ -56,12 +57,8 @@ def audit(
     )
 
 
-def _integration(
-    name: str, atlas: Atlas, source: Input, kept: Biology, limits: Limits, plant_shifts: bool, tick: Callable[[], None]
-) -> Integration:
-    mixing = Mixing.of(atlas)
-    tick()
-    tested = Integration(
+def _tested(name: str, atlas: Atlas, source: Input, mixing: Mixing, kept: Biology) -> Integration:
+    return Integration(
         name=name,
         input=source,
         status="over-integrated" if kept.lost else mixing.status,
@@ -74,6 +71,10 @@ def _integration(
         has_labels=atlas.cells.cell_type is not None,
     )
 
+
+def _with_details(
+    tested: Integration, atlas: Atlas, mixing: Mixing, limits: Limits, plant_shifts: bool, tick: Callable[[], None]
+) -> Integration:
     held_out = []
     for dataset in range(len(atlas.datasets)):
         if tested.refused:  # against a baseline like that, most datasets would seem to mix
@@ -85,10 +86,9 @@ def _integration(
     limit = policies.control_limit(shares) if tested.status == "integrated" else None
     limits = _with_limit(limits, limit)
 
-    pairs = composition.types_in_datasets(atlas)
     datasets = [
         trial.outcome(dataset, min(limits.control_share, policies.CEILING))
-        for trial, dataset in zip(held_out, _datasets(atlas, pairs), strict=True)
+        for trial, dataset in zip(held_out, _datasets(atlas), strict=True)
     ]
     worst = _worst(datasets, by_offset=tested.status == "under-integrated")
     types, sensitivity = composition.atlas_types(atlas, mixing.no_baseline), None
@@ -102,7 +102,7 @@ def _integration(
         "datasets": tuple(datasets),
         "worst": worst,
         "cell_types": tuple(types),
-        "types_in_datasets": tuple(_types_in_datasets(atlas, pairs, held_out)),
+        "types_in_datasets": tuple(_types_in_datasets(atlas, held_out)),
         "sensitivity": sensitivity,
         "limit": limit,
     }
@@ -113,7 +113,8 @@ def _with_limit(limits: Limits, control_share: float | None) -> Limits:
     return limits if control_share is None else limits.model_copy(update={"control_share": control_share})
 
 
-def _datasets(atlas: Atlas, pairs: pd.DataFrame) -> Iterator[HeldOut]:
+def _datasets(atlas: Atlas) -> Iterator[HeldOut]:
+    pairs = atlas.types_in_datasets
     for number, name in enumerate(atlas.datasets):
         own, measured = atlas.dataset == number, pairs[pairs["dataset"] == number].dropna()
         yield HeldOut(
@@ -134,10 +135,8 @@ def _worst(datasets: list[HeldOut], *, by_offset: bool) -> tuple[str, ...]:
     return tuple(each.name for each in unmixed)
 
 
-def _types_in_datasets(
-    atlas: Atlas, pairs: pd.DataFrame, held_out: list[trials.DatasetTrial]
-) -> Iterator[TypeInDataset]:
-    for dataset, code, cells, offset in pairs.itertuples(index=False):
+def _types_in_datasets(atlas: Atlas, held_out: list[trials.DatasetTrial]) -> Iterator[TypeInDataset]:
+    for dataset, code, cells, offset in atlas.types_in_datasets.itertuples(index=False):
         by_type = held_out[dataset].by_type
         yield TypeInDataset(
             dataset=atlas.datasets[dataset],

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from mapqc_gate.engine.arrays import Floats, Ints, evenly, squared_norms
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, squared_norms
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.audit import AtlasType
 from mapqc_gate.models.findings import counted
@@ -16,6 +16,7 @@ from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
 
 _MOST_RESIDUALS = 100_000
+_UNLABELLED = "(no label)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,17 +48,41 @@ class Atlas:
 
     @cached_property
     def types(self) -> CellTypes:
-        return cell_types(as_mapping(self.cells, self.cells), self.threads)
+        """Cells without a label are kept apart and not given one, so that the counts are the atlas's own."""
+        labels = self.cells.cell_type
+        if labels is None:
+            return cell_types(as_mapping(self.cells, self.cells), self.threads)
+        names = [*labels.categories, *([_UNLABELLED] if labels.isna().any() else [])]
+        return CellTypes("query labels", names, labels.codes.astype(np.intp) % len(names))
+
+    @cached_property
+    def is_type(self) -> Bools:
+        """By name in `types`."""
+        return np.array([name != _UNLABELLED for name in self.types.names])
 
     @cached_property
     def covariance(self) -> Floats:
         """Of the cells within one type and sample: the spread that is nobody's batch effect."""
-        rows = order_of(self.cells)[evenly(len(self.cells), _MOST_RESIDUALS)]
+        rows = order_of(self.cells)
+        rows = rows[self.is_type[self.types.codes[rows]]]
+        rows = rows[evenly(len(rows), _MOST_RESIDUALS)]
         key = self.types.codes[rows] * len(self.sizes) + self.cells.sample[rows]
         groups, group = np.unique(key, return_inverse=True)
         cells = self.cells.embedding[rows]
         residuals = cells - _means(cells, group)[group]
         return np.asarray(residuals.T @ residuals / max(len(rows) - len(groups), 1))
+
+    @cached_property
+    def types_in_datasets(self) -> pd.DataFrame:
+        """For each `dataset` and `type` code that go together, the `cells` and their `offset` from the others."""
+        count = len(self.types.names)
+        keys, pair = np.unique(self.dataset[self.cells.sample] * count + self.types.codes, return_inverse=True)
+        table = pd.DataFrame({"dataset": keys // count, "type": keys % count, "cells": np.bincount(pair)})
+        means, offsets = _means(self.cells.embedding, pair), np.full(len(table), np.nan)
+        for _, own in table[(table["cells"] >= self.scoring.min_cells) & self.is_type[table["type"]]].groupby("type"):
+            if len(own) > 1:
+                offsets[own.index] = _offsets(self, means[own.index], own["cells"].to_numpy())
+        return table.assign(offset=offsets)
 
     def spread_along(self, directions: Floats) -> Floats:
         """The cells' standard deviation along each row."""
@@ -67,18 +92,6 @@ class Atlas:
 
 def as_mapping(reference: Cells, query: Cells) -> MappedQuery:
     return MappedQuery(reference, query, pd.RangeIndex(len(query)))
-
-
-def types_in_datasets(atlas: Atlas) -> pd.DataFrame:
-    """For each `dataset` and `type` code that go together, the `cells` and their `offset` from the others."""
-    count = len(atlas.types.names)
-    keys, pair = np.unique(atlas.dataset[atlas.cells.sample] * count + atlas.types.codes, return_inverse=True)
-    table = pd.DataFrame({"dataset": keys // count, "type": keys % count, "cells": np.bincount(pair)})
-    means, offsets = _means(atlas.cells.embedding, pair), np.full(len(table), np.nan)
-    for _, own in table[table["cells"] >= atlas.scoring.min_cells].groupby("type"):
-        if len(own) > 1:
-            offsets[own.index] = _offsets(atlas, means[own.index], own["cells"].to_numpy())
-    return table.assign(offset=offsets)
 
 
 def _offsets(atlas: Atlas, means: Floats, cells: Ints) -> Floats:
@@ -98,16 +111,19 @@ def atlas_types(atlas: Atlas, no_baseline: Floats) -> list[AtlasType]:
     names, min_cells = atlas.types.names, atlas.scoring.min_cells
     keys, counts = np.unique(atlas.types.codes * len(atlas.sizes) + atlas.cells.sample, return_counts=True)
     code, sample = np.divmod(keys[counts >= min_cells], len(atlas.sizes))
-    needed = min(constants.BASELINE_DONORS, atlas.scoring.min_reference_samples)
     described = []
     for number, cells in enumerate(np.bincount(atlas.types.codes).tolist()):
         own = sample[code == number]
-        donors, datasets, thin = len(set(atlas.cells.donor[own])), len(set(atlas.dataset[own])), None
-        if donors < needed:
-            thin = f"{counted(donors, 'donor')} with {min_cells} of its cells; a baseline needs {needed}."
-        elif datasets == 1 and atlas.scoring.exclude_same_dataset:
-            thin = f"Only {atlas.datasets[atlas.dataset[own[0]]]} has it; a baseline needs two datasets."
-        elif no_baseline[number] > 0.5:
-            thin = "Too few donors of different datasets lie together in it."
+        donors, datasets = len(set(atlas.cells.donor[own])), len(set(atlas.dataset[own]))
+        thin = _why_thin(atlas, donors, datasets, no_baseline[number]) if atlas.is_type[number] else None
         described.append(AtlasType(name=names[number], cells=cells, donors=donors, datasets=datasets, thin=thin))
     return described
+
+
+def _why_thin(atlas: Atlas, donors: int, datasets: int, no_baseline: float) -> str | None:
+    needed = min(constants.BASELINE_DONORS, atlas.scoring.min_reference_samples)
+    if donors < needed:
+        return f"{counted(donors, 'donor')} with {atlas.scoring.min_cells} of its cells; a baseline needs {needed}."
+    if datasets == 1 and atlas.scoring.exclude_same_dataset:
+        return "Its donors are all of one dataset; a baseline needs two."
+    return "Too few donors of different datasets lie together in it." if no_baseline > 0.5 else None

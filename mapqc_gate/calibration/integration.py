@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from mapqc_gate.calibration.composition import Atlas, as_mapping
-from mapqc_gate.engine.arrays import Floats, evenly, ratio
+from mapqc_gate.engine.arrays import Floats, Ints, evenly, ratio
 from mapqc_gate.engine.neighborhoods import NeighborhoodStatus
 from mapqc_gate.engine.search import Index
 from mapqc_gate.mapping import Cells
@@ -23,7 +24,6 @@ from mapqc_gate.verdict.survey import Survey
 _PROBE_CELLS = 2000  # an ordinary sample, so that neighborhoods are as large as a submission's
 _PURITY_SAMPLES = 40
 _FEWEST_TESTED = 50  # cells of a type; the purity of fewer is uncertain by over 7 points
-_MERGED_PURITY = 2 / 3  # of the best. Of two types that lie on each other, the smaller keeps at most half
 AS_MUCH_BIOLOGY = 0.05
 """An integration that is no further behind the best in any measure of kept biology is ranked by its mixing."""
 
@@ -45,7 +45,7 @@ class Mixing:
         rows = order_of(cells)[evenly(len(cells), _PROBE_CELLS)]
         probe = Cells(cells.embedding[rows], np.zeros(len(rows), np.int32), cells.samples[:1].assign(dataset=""))
         survey = Survey(as_mapping(cells, probe), atlas.scoring, atlas.threads)
-        survey.extend(min(constants.FIRST_ROUND, len(rows)), None)
+        survey.extend(min(atlas.scoring.n_neighborhoods or constants.FIRST_ROUND, len(rows)), None)
 
         home = [survey.neighborhoods[each].status for each in survey.query_states().neighborhood]
         code, count = atlas.types.codes[rows], len(atlas.types.names)
@@ -68,6 +68,12 @@ def _by_baseline(atlas: Atlas, baseline: Status, alone: float) -> tuple[Integrat
         return "under-integrated", (
             f"Around {alone:.0%} of its cells there is no second dataset, so a query would have no baseline there."
         )
+    # The baseline is local, so it passes datasets that fall into camps, and cannot judge those of one donor.
+    pairs = atlas.types_in_datasets
+    if (apart := pairs["cells"][pairs["offset"] > constants.APART].sum() / len(atlas.cells)) > 0.5:
+        return "under-integrated", (
+            f"{apart:.0%} of its cells lie over {constants.APART} SD from the same cell type in most other datasets."
+        )
     if baseline is Status.PASSED:
         return "integrated", "Its datasets mix well enough to judge a query by."
     if len(atlas.datasets) == 1:
@@ -86,41 +92,53 @@ class Biology:
     """Why it is over-integrated, if it is."""
 
 
-def biology(atlases: Sequence[Atlas], limits: Limits) -> list[Biology]:
+def biology(atlases: Sequence[Atlas], mixings: Sequence[Mixing], limits: Limits) -> list[Biology]:
     """Of embeddings of the same cells. Each stands as the others' earlier embedding in the gate's test of structure."""
-    purities = np.array([_purity(atlas.cells, atlases[0].cells) for atlas in atlases]) if atlases[1:] else None
+    all_cells = [atlas.cells for atlas in atlases]
+    agreements = [label_agreement(atlas.cells, atlas.threads) for atlas in atlases]
+    mixed_up = [agreement is not None and agreement < limits.structure for agreement in agreements]
+    merged_types = _merged_types(all_cells, limits.kept_share)
     measured = []
-    for number, atlas in enumerate(atlases):
-        cells = atlas.cells
-        others = [
-            KeptStructure.of(cells, each.cells.embedding, cells.embedding) for each in atlases if each is not atlas
-        ]
-        kept = min((each.share for each in others if each.share is not None), default=None)
-        agreement, merged, merged_share, lost = label_agreement(cells, atlas.threads), list[str](), 0.0, None
-        if purities is not None and cells.cell_type is not None:
-            best = purities.max(axis=0)
-            merged = list(cells.cell_type.categories[(purities[number] < _MERGED_PURITY * best) & (best > 0.5)])
-            merged_share = cells.cell_type.isin(merged).mean()
-        if agreement is not None and agreement < limits.structure:
-            lost = f"Its cell types are mixed up (agreement {agreement:z.2f}; 0 is chance)."
-        elif merged_share > constants.MAIN_TYPES:
+    for own, cells in enumerate(all_cells):
+        tests = []
+        for other, earlier in enumerate(all_cells):
+            if other == own or mixed_up[other]:
+                continue
+            test = KeptStructure.of(cells, earlier.embedding, cells.embedding)
+            # Noise has clusters too. Of two embeddings that share none, it is the one in which donors differ less.
+            unrelated = test.share is not None and test.share < limits.structure
+            if not (unrelated and (mixings[other].between or 0) < (mixings[own].between or 0)):
+                tests.append(test)
+        kept = min((test.share for test in tests if test.share is not None), default=None)
+        merged, lost = merged_types[own], None
+        if mixed_up[own]:
+            lost = f"Its cell types are mixed up (agreement {agreements[own]:z.2f}; 0 is chance)."
+        elif cells.cell_type is not None and cells.cell_type.isin(merged).mean() > constants.MAIN_TYPES:
             lost = f"It merges cell types that another integration keeps apart: {all_quoted(merged, 5)}."
         elif kept is not None and kept < limits.structure:
             lost = f"It keeps only {kept:.0%} of the structure in another integration."
-        elif any(each.merged > constants.MAIN_TYPES for each in others):
+        elif any(test.merged > constants.MAIN_TYPES for test in tests):
             lost = "It lays cells onto each other that another integration keeps far apart."
-        measured.append(Biology(agreement, kept, tuple(merged), lost))
+        measured.append(Biology(agreements[own], kept, tuple(merged), lost))
     return measured
 
 
-def _purity(cells: Cells, first: Cells) -> Floats:
+def _merged_types(embeddings: Sequence[Cells], kept_share: float) -> list[list[str]]:
+    """For each, the labels that keep less than this share of the best purity that any gives them."""
+    labels = embeddings[0].cell_type
+    if labels is None or len(embeddings) == 1:
+        return [[] for _ in embeddings]
+    purities = np.array([_purity(cells, labels, order_of(embeddings[0])) for cells in embeddings])
+    best = purities.max(axis=0)
+    return [list(labels.categories[(own < kept_share * best) & (best > 0.5)]) for own in purities]
+
+
+def _purity(cells: Cells, labels: "pd.Categorical[str]", order: Ints) -> Floats:
     """By label, the share of cells whose nearest cell in their own sample has that label too; 0 for a rare label.
 
-    Within a sample no batch effect helps to keep types apart. `first` picks the same cells for every embedding.
+    Within a sample no batch effect helps to keep types apart. One `order` picks the same cells for every embedding.
     """
-    if cells.cell_type is None:
-        return np.empty(0)
-    codes, count, order = cells.cell_type.codes, len(cells.cell_type.categories), order_of(first)
+    codes, count = labels.codes, len(labels.categories)
     order = order[codes[order] >= 0]
     sample = cells.sample[order]
     samples = np.flatnonzero(np.bincount(sample) > 1)
@@ -139,11 +157,19 @@ def ranked(integrations: Sequence[Integration]) -> list[Integration]:
     """By the biology that they keep, and among equals by how close their datasets lie."""
     usable = [each for each in integrations if not each.refused]
     agreement = max((each.label_agreement or 0 for each in usable), default=0)
-    kept = max((each.kept_structure or 0 for each in usable), default=0)
+    kept = max(map(_kept, usable), default=0)
 
     def rank(each: Integration) -> tuple[float, ...]:
-        behind = max(agreement - (each.label_agreement or 0), kept - (each.kept_structure or 0))
+        behind = max(agreement - (each.label_agreement or 0), kept - _kept(each))
         gap = np.inf if each.between_datasets is None else each.between_datasets - (each.within_datasets or 0)
-        return each.refused, each.status == "over-integrated", len(each.merged_types), max(behind, AS_MUCH_BIOLOGY), gap
+        # The gap is that of the median neighborhood, which a few datasets that were left behind do not move.
+        left_behind = sum((dataset.offset or 0) > constants.APART for dataset in each.datasets)
+        fault = {"under-integrated": 1, "over-integrated": 2}.get(each.status, 0)
+        return fault, len(each.merged_types), max(behind, AS_MUCH_BIOLOGY), left_behind, gap
 
     return sorted(integrations, key=rank)
+
+
+def _kept(integration: Integration) -> float:
+    """Where the others have no structure, it has lost none."""
+    return 1 if integration.kept_structure is None else integration.kept_structure

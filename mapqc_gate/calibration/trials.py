@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mapqc_gate.calibration.composition import Atlas, as_mapping
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly
+from mapqc_gate.engine.arrays import Bools, Floats, Ints
 from mapqc_gate.inputs.validation import Requirements, check_size
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models.audit import DatasetStatus, HeldOut, PlantedShift, Sensitivity, ShiftOutcome
@@ -14,7 +14,6 @@ from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import Findings, quoted
 from mapqc_gate.models.policy import Limits
 from mapqc_gate.report.text import percent
-from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants, control
 from mapqc_gate.verdict.control import ControlEvidence, DonorShares
 from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence
@@ -26,7 +25,6 @@ TRIALS = 3
 TRIAL_DONORS = 4
 """The controls of an ordinary submission."""
 _MOST_NEIGHBORHOODS = 2 * constants.FIRST_ROUND  # further rounds, near the limit only, would take most of the time
-_MOST_CELLS_A_SAMPLE = 5000  # of those held out. Neighborhoods grow if there are fewer, and time if there are more
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +39,14 @@ class Split:
 
     @classmethod
     def of(cls, atlas: Atlas, chosen: Bools) -> "Split":
-        cells, order = atlas.cells, order_of(atlas.cells)
-        order = order[chosen[cells.sample[order]]]
-        by_sample = [order[cells.sample[order] == sample] for sample in np.flatnonzero(chosen)]
-        rows = np.concatenate([own[evenly(len(own), _MOST_CELLS_A_SAMPLE)] for own in by_sample])
-        samples = cells.samples[chosen].reset_index(drop=True).assign(dataset="", control=True)
-        sample = (np.cumsum(chosen, dtype=np.int32) - 1)[cells.sample[rows]]
-        covariates = {name: values[rows].remove_unused_categories() for name, values in cells.covariates.items()}
-        query = Cells(cells.embedding[rows], sample, samples, covariates=covariates)
+        # The samples stay whole. Thinner ones would get larger neighborhoods than in a check, and seem more distant.
+        cells, own = atlas.cells, atlas.cells.of_samples(chosen)
+        covariates = {name: values.remove_unused_categories() for name, values in own.covariates.items()}
+        query = replace(own, samples=own.samples.assign(dataset="", control=True), covariates=covariates)
         mapping = as_mapping(cells.of_samples(~chosen), query)
         evidence = [CovariateEvidence.of(name, mapping, atlas.scoring.min_cells) for name in covariates]
         matched = Baseline.of(evidence, mapping, atlas.scoring).apply(mapping)
-        return cls(atlas, matched.reference, query, atlas.types.codes[rows])
+        return cls(atlas, matched.reference, query, atlas.types.codes[chosen[cells.sample]])
 
     def judge(self, limit: float, shift: Floats | None = None) -> tuple[ControlEvidence, Floats]:
         """The evidence of the control test, and each cell type's distant share."""
@@ -167,7 +161,7 @@ def plant(
     trials = draw_trials(atlas, unmixed)
     for trial, (chosen, shift) in enumerate(trials, start=1):
         split, own = Split.of(atlas, chosen), list[PlantedShift]()
-        set_aside = np.full(len(by_type), np.inf)
+        set_aside = np.where(atlas.is_type, np.inf, np.nan)
         for size in SIZES:
             evidence, shares = split.judge(limits.control_share, size * shift)
             share, outcome = evidence.donors and evidence.donors.median, _outcome(evidence, limits)

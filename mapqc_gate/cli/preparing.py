@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from argparse import Namespace
-from contextlib import nullcontext
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
-from mapqc_gate.cli import FAILED, UsageError, progress_bar, require_folder, say
+from mapqc_gate.cli import FAILED, UsageError, printing, progress_bar, require_folder, say
 from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.inputs import packing
 from mapqc_gate.inputs.drafting import draft_manifest
@@ -25,7 +25,7 @@ from mapqc_gate.io.writing import NotOurs, require_not_input, write_atomically
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import InvalidInput, all_quoted
 from mapqc_gate.models.manifest import MANIFEST_ENDING
-from mapqc_gate.report import terminal
+from mapqc_gate.report import ReportError, terminal
 from mapqc_gate.report.text import MISSING, percent, plain
 
 if TYPE_CHECKING:
@@ -125,6 +125,11 @@ def pack(args: Namespace) -> int:
 
 
 def calibrate(args: Namespace) -> int:
+    with printing(args) as print_json:
+        return _calibrate(args, print_json)
+
+
+def _calibrate(args: Namespace, print_json: Callable[[object], None]) -> int:
     from mapqc_gate import calibration as calibrating
     from mapqc_gate.calibration import page
 
@@ -141,7 +146,7 @@ def calibrate(args: Namespace) -> int:
     flags = data_flags(args)
     flags.pop("embedding", None)
     try:
-        with nullcontext() if args.quiet else progress_bar("Calibrating", "steps") as progress:
+        with progress_bar("Calibrating", "steps") as progress:
             calibration = calibrating.calibrate(
                 args.references,
                 embeddings=args.embeddings,
@@ -164,13 +169,14 @@ def calibrate(args: Namespace) -> int:
         calibration.save(args.out, overwrite=args.force)
         written = [f"Policy: {plain(args.out)}"]
     if args.report:
-        calibration.save_report(args.report)
+        try:
+            calibration.save_report(args.report)
+        except ReportError as error:  # the audit was written all the same
+            say("note", error)
         written.append(f"Audit: {plain(args.report / 'report.html')}")
-    if args.json:
-        print(calibration.audit.model_dump_json(indent=2, ensure_ascii=True))
-    elif not args.quiet:
-        _show_audit(calibration.audit)
-        print("", *written, sep="\n")
+    _show_audit(calibration.audit)
+    print("", *written, sep="\n")
+    print_json(calibration.audit.model_dump(mode="json"))
     if calibration.refused:
         return Verdict.UNDER_INTEGRATED.exit_code
     return 0 if calibration.calibrated else Verdict.INCONCLUSIVE.exit_code
