@@ -103,7 +103,8 @@ def frame(model: type[Model], rows: Iterable[Model], nested: str = "") -> pd.Dat
 def scores_by(cells: pd.DataFrame, column: str) -> pd.DataFrame:
     """For each label: its `cells`, how many are `scored`, their `median` score, and their share `above_cutoff`."""
     score, labels = cells["mapqc_score"].reset_index(drop=True), cells[column].reset_index(drop=True)
-    table: pd.DataFrame = score.groupby(labels, observed=True).agg(cells="size", scored="count", median="median")
+    grouped = score.groupby(labels, observed=True)
+    table = pd.DataFrame({"cells": grouped.size(), "scored": grouped.count(), "median": grouped.median()})
     return table.assign(above_cutoff=(score > CUTOFF).groupby(labels, observed=True).sum() / table["scored"])
 
 

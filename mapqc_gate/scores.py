@@ -184,7 +184,7 @@ def _sample_names(mapping: MappedQuery) -> pd.Index:
     samples = pd.concat([mapping.reference.samples, mapping.query.samples])
     repeated = samples["name"].duplicated(keep=False)
     names = samples["name"].mask(repeated, samples["name"] + " (" + samples["dataset"] + ")")
-    return pd.Index(names.tolist(), name="sample")
+    return pd.Index([str(name) for name in names], name="sample")
 
 
 def _draw_centers(mapping: MappedQuery, count: int, seed: int) -> Ints:

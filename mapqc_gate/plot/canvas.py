@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import textwrap
 from collections.abc import Mapping
 from io import BytesIO
 from os import PathLike
@@ -115,7 +116,7 @@ def legend(ax: Axes, colours: Mapping[str, Any], title: str | None = None) -> No
     """Beside the plot. Of many entries, the first."""
     shown = list(colours.items())[:_MOST_KEYS]
     handles = [Line2D([], [], linestyle="", marker="o", color=colour) for _, colour in shown]
-    names = [label(name) for name, _ in shown]
+    names = [textwrap.fill(label(name), 30, break_long_words=False) for name, _ in shown]
     if rest := len(colours) - len(shown):
         handles.append(Line2D([], [], linestyle=""))
         names.append(f"and {rest:,} more")
@@ -130,7 +131,7 @@ def require(shown: bool, scored: Scored, name: str) -> None:
 
 
 def cells_with(scored: Scored, adata: AnnData | None, column: str) -> pd.DataFrame:
-    """The cell table, or with `adata` a row for each of its cells. `value` holds `column`, of that table or of `obs`."""
+    """The cell table, or with `adata` a row for each of its cells. `value` holds the wanted column."""
     cells, obs = scored.cells, pd.DataFrame() if adata is None else adata.obs
     known = [*(name for name in cells.columns if name not in _LABELS or cells[name].notna().any()), *map(str, obs)]
     if column not in known:
