@@ -28,12 +28,11 @@ from input_cases import (
 
 from mapqc_gate import Policy
 from mapqc_gate.flags import FLAGS, Flags
-from mapqc_gate.inputs.prepare import ReferenceCache, load_reference, prepare, prepare_for_scoring, submission_name
+from mapqc_gate.inputs.prepare import ReferenceCache, load_reference, prepare, prepare_scores, submission_name
 from mapqc_gate.inputs.samples import SAMPLE_FIELDS, annotate
 from mapqc_gate.io.cells import Labels
 from mapqc_gate.io.files import sha256_of
 
-METHOD = {"exclude_same_dataset": True, "min_reference_samples": 3}
 
 
 @pytest.fixture
@@ -337,12 +336,12 @@ def test_scoring_needs_no_condition_and_copies_nothing():
     adata = mapping()
     adata.obs.loc[adata.obs["sample"] == "sample 0", "condition"] = "COPD"
     flags = {key: JOINT[key] for key in ("embedding", "role", "query_label", "sample")}
-    found = prepare_for_scoring(adata, **METHOD | {"exclude_same_dataset": False}, **flags)
+    found = prepare_scores(adata, {"exclude_same_dataset": False}, **flags).mapping
     assert len(found.reference) == 1500
     assert np.shares_memory(found.query.embedding, adata.obsm["X_emb"])
-    assert len(prepare_for_scoring(adata, **METHOD, **JOINT).reference) < 1500
+    assert len(prepare_scores(adata, {}, **JOINT).mapping.reference) < 1500
     with pytest.raises(ValueError, match=r"(?s)\[embedding-missing\].*No dataset column.*\[column-unnamed\]"):
-        prepare_for_scoring(adata, **METHOD, **flags | {"embedding": "X_latent"})
+        prepare_scores(adata, {}, **flags | {"embedding": "X_latent"})
 
 
 def test_a_table_is_read_without_the_slow_imports(tmp_path):
