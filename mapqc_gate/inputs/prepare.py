@@ -206,25 +206,6 @@ def checked_name(name: object) -> str | None:
     return encodable(name)
 
 
-def prepare_for_scoring(
-    data: Data,
-    *,
-    reference: Data | None = None,
-    exclude_same_dataset: bool,
-    min_reference_samples: int,
-    **flags: Unpack[Flags],
-) -> MappedQuery:
-    """Only what scores need: no controls, checksums or search for copies. Raises `InvalidInput`, a `ValueError`."""
-    findings = Findings()
-    sources = resolve(data, flags, findings, reference=reference)
-    requirements = Requirements(False, exclude_same_dataset, min_reference_samples)
-    with Reader() as reader:
-        mapping = _load_mapping(sources, requirements, ReferenceCache(), reader, findings).mapping
-    if mapping is None:
-        raise InvalidInput(*findings.errors)
-    return mapping
-
-
 def prepare_scores(
     data: Data,
     parameters: Mapping[str, object],
