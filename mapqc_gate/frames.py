@@ -109,7 +109,7 @@ def scores_by(cells: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def evaluate(tables: Tables) -> Evaluation:
-    cells = tables.cells
+    cells = tables.cells.reset_index(drop=True)  # selecting by name is slow
     score, sampled, control = cells["mapqc_score"], (cells["reason"] != "not sampled").to_numpy(), cells["control"]
     shares = scores_by(cells, "condition")["above_cutoff"]
     return Evaluation(

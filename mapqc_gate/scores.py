@@ -147,7 +147,7 @@ def score(
 
     cells = tabulating.cell_table(mapping, neighborhoods, scorer.codes)
     types = mapping.query.cell_type
-    cells["cell_type"] = pd.Categorical([None] * len(cells)) if types is None else types
+    cells["cell_type"] = pd.Categorical([None]).repeat(len(cells)) if types is None else types
     tables = tabulating.tables(mapping, neighborhoods, scorer.codes, cells)
     centers_by_name = pd.Index(tables.neighborhoods["center"])
     z_scores = pd.DataFrame(z_table(neighborhoods, scorer.codes), centers_by_name, _sample_names(mapping))
@@ -171,7 +171,7 @@ def _provenance(prepared: Prepared, mapping: MappedQuery, used: Scoring) -> Prov
 
 
 def _summary(cells: pd.DataFrame) -> str:
-    scores = cells["mapqc_score"].dropna()
+    scores = cells["mapqc_score"].reset_index(drop=True).dropna()
     if scores.empty:
         return f"None of the {len(cells):,} query cells could be scored."
     return (
