@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
@@ -17,9 +16,8 @@ from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, ReferenceCache, checked_name, prepare, submission_name
 from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.inputs.sources import GivenPolicy
-from mapqc_gate.io.documents import files_read
 from mapqc_gate.models.result import Branding
-from mapqc_gate.report import ranking, text
+from mapqc_gate.report import ranking, storage, text
 from mapqc_gate.report.drawing import environment
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.verdict.survey import Progress
@@ -123,9 +121,7 @@ def compare(
             )
             results[key] = protect_inputs(api.judge(prepared, threads=threads, progress=progress), inputs, policy)
             del prepared  # so that one embedding is in memory at a time
-    paths = [each for each in inputs if isinstance(each, str | PathLike)]
-    read = files_read(paths, policy if isinstance(policy, str | PathLike) else None)
-    return Ranking(results, tuple(jobs), tuple(path.absolute() for path in read))
+    return Ranking(results, tuple(jobs), storage.files_given(inputs, policy))
 
 
 def _checked_keys(embeddings: object) -> list[str]:
