@@ -223,7 +223,16 @@ def _finalize(value: object) -> object:
 class _Sandbox(ImmutableSandboxedEnvironment):
     """Templates may come from a policy or a result folder, so they are not trusted."""
 
+    _safe: dict[tuple[type, str, bool], bool] = {}
+
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """The answer depends on the kind of object alone, and a long table asks for it in every cell."""
+        key = type(obj), attr, callable(value)
+        if key not in self._safe:
+            self._safe[key] = self._is_safe(obj, attr, value)
+        return self._safe[key]
+
+    def _is_safe(self, obj: Any, attr: str, value: Any) -> bool:
         # A model's fields are harmless, but its methods read files and unpickle.
         if isinstance(obj, BaseModel) and (callable(value) or attr.startswith("model_")):
             return False

@@ -316,7 +316,7 @@ def _z_score_panels(record: Record, tables: Tables, panel_width: int) -> list[Pa
         for name, start, count in zip(names, starts, counts, strict=True)
     ]
     data = {
-        "image": layout.scatter(x, y, np.where(control, "control", "case"), width, height, marks=len(x)),
+        "image": layout.scatter(x, y, control.astype(np.intp), ("case", "control"), width, height, marks=len(x)),
         "box": (left, top, width, height),
         "axis": y_axis,
         "bands": bands,

@@ -5,6 +5,7 @@ import unicodedata
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from io import BytesIO
 from typing import Any, TypeVar
 
@@ -74,8 +75,9 @@ class Axis:
     """Linear near 0 and logarithmic far from it, since z-scores run into the hundreds."""
 
     def at(self, value: float) -> float:
-        ends = self.low, self.high, min(max(value, self.low), self.high)
-        low, high, here = (math.asinh(end / 2) for end in ends) if self.compressed else ends
+        low, high, here = self.low, self.high, min(max(value, self.low), self.high)
+        if self.compressed:
+            low, high, here = math.asinh(low / 2), math.asinh(high / 2), math.asinh(here / 2)
         return round(self.start + (here - low) / (high - low) * (self.end - self.start), 1)
 
 
@@ -135,6 +137,7 @@ def _start(text: str, room: float, size: float) -> str:
     return text
 
 
+@cache
 def _ems(letter: str) -> float:
     if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF":
         return 1
@@ -155,30 +158,37 @@ def png(pixels: NDArray[np.integer], palette: Sequence[str]) -> str:
 
 
 def scatter(
-    x: NDArray[np.floating], y: NDArray[np.floating], kinds: NDArray[np.str_], width: int, height: int, *, marks: int
+    x: NDArray[np.floating],
+    y: NDArray[np.floating],
+    kind: NDArray[np.intp],
+    kinds: Sequence[str],
+    width: int,
+    height: int,
+    *,
+    marks: int,
 ) -> str:
     """Thousands of marks as one PNG, which keeps pages light and PDFs quick.
 
-    A kind is a key of `COLOURS`, with its own shape, or a colour. Marks overlap in shuffled order, so that no kind
-    looks commoner than it is. Their size follows `marks`, the number in the whole figure.
+    `kind` is each mark's place in `kinds`: keys of `COLOURS`, with their own shapes, or colours. Marks overlap in
+    shuffled order, so that no kind looks commoner than it is. Their size follows `marks`, the whole figure's number.
     """
-    names, codes = np.unique(kinds, return_inverse=True)
-    palette = ["#ffffff", *(COLOURS.get(kind, kind) for kind in names)]
+    names = sorted({kinds[place] for place in np.flatnonzero(np.bincount(kind))})
+    palette = ["#ffffff", *(COLOURS.get(name, name) for name in names)]
     columns, rows = width * _PIXEL_DENSITY, height * _PIXEL_DENSITY
     column, row = (np.rint(values * _PIXEL_DENSITY).astype(np.intp) for values in (x, y))
     shuffled_layers = np.random.default_rng(0).permutation(len(x)) + len(_BACKGROUND)
     radius = 3 if marks > 4000 else 4
-    # A pixel holds `layer * len(palette) + colour`, so its maximum gives the colour of the mark on top.
-    canvas = np.zeros(rows * columns, np.int64)
-    for colour, kind in enumerate(names, start=1):
-        chosen = np.flatnonzero(codes == colour - 1)
-        down, across = _mark_pixels(_SHAPES.get(kind, "dot"), radius)
+    # A pixel holds the layer above a byte for the colour, so its maximum gives the colour of the mark on top.
+    canvas = np.zeros(rows * columns, np.int32)
+    for colour, name in enumerate(names, start=1):
+        chosen = np.flatnonzero(np.equal(kinds, name)[kind])
+        down, across = _mark_pixels(_SHAPES.get(name, "dot"), radius)
         pixel_rows = (row[chosen, None] + down).clip(0, rows - 1)
         pixel_columns = (column[chosen, None] + across).clip(0, columns - 1)
-        layer = np.full(len(chosen), _BACKGROUND.index(kind)) if kind in _BACKGROUND else shuffled_layers[chosen]
+        layer = np.full(len(chosen), _BACKGROUND.index(name)) if name in _BACKGROUND else shuffled_layers[chosen]
         pixels = (pixel_rows * columns + pixel_columns).ravel()
-        np.maximum.at(canvas, pixels, np.repeat(layer * len(palette) + colour, len(down)))
-    return png(canvas.reshape(rows, columns) % len(palette), palette)
+        np.maximum.at(canvas, pixels, np.repeat((layer << 8 | colour).astype(np.int32), len(down)))
+    return png(canvas.reshape(rows, columns) & 0xFF, palette)
 
 
 def _mark_pixels(shape: str, radius: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -72,11 +72,10 @@ def colourings(points: pd.DataFrame) -> dict[str, Colouring]:
         found["state"] = _colouring(points["state"], {state: COLOURS[state] for state in _STATES} | others)
     if _has(points, "mapqc_score"):
         ends = [-np.inf, *(end for end, _ in _SCORE_STEPS.values())]
-        steps = pd.cut(points["mapqc_score"].astype(float), ends, labels=list(_SCORE_STEPS)).astype(object)
+        steps = pd.cut(points["mapqc_score"].astype(float), ends, labels=list(_SCORE_STEPS)).cat.add_categories("none")
         key = {step: colour for step, (_, colour) in _SCORE_STEPS.items()} | {"none": COLOURS["unscored"]}
         found["score"] = _colouring(steps.fillna("none").where(in_query), key)
-    if _has(points[in_query], "sample"):
-        samples = points["sample"].where(in_query)
+    if "sample" in points and (samples := points["sample"].where(in_query)).notna().any():
         found["sample"] = _colouring(samples, _distinct(sorted(_commonest(samples))))
     return found
 
@@ -90,7 +89,8 @@ def _commonest(values: "pd.Series[Any]") -> list[str]:
 
 
 def _colouring(values: "pd.Series[Any]", key: dict[str, str]) -> Colouring:
-    return Colouring(key, pd.Index(list(key)).get_indexer(pd.Index(values.astype(object))))
+    codes, distinct = pd.factorize(values)
+    return Colouring(key, np.append(pd.Index(list(key)).get_indexer(distinct.astype(object)), -1)[codes])
 
 
 def _distinct(names: list[str]) -> dict[str, str]:
@@ -107,9 +107,11 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
     points = _finite(points)
     if "cell_type" not in points or points.empty:
         return []
-    xy = points[["x", "y"]].to_numpy(float) / em
+    xy = np.column_stack([points["x"], points["y"]]).astype(float) / em
     left, right = xy[:, 0].min(), xy[:, 0].max()
-    square = np.unique((xy // _PATCH) @ [1, 1j], return_inverse=True)[1]
+    column, row = np.floor(xy / _PATCH).T
+    square = pd.factorize(column * (np.ptp(row) + 1) + row, sort=True)[0]
+    crowding = np.bincount(square)
     types = points.groupby("cell_type", observed=True).indices
     labels: list[Label] = []
     taken: list[tuple[float, float, float]] = []
@@ -118,7 +120,7 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
             continue
         words = layout.fit(name, _LONGEST_LABEL, 1)
         half = layout.text_width(words, 1) / 2
-        x, middle = _best_patch(np.asarray(types[name]), xy, square)
+        x, middle = _best_patch(np.asarray(types[name]), xy, square, crowding)
         # A label at the edge moves inwards, unless the whole map is narrower than it.
         x = min(max(x, left + half), right - half) if right - left > 2 * half else x
         for y in (middle, middle + _LINE, middle - _LINE):
@@ -129,16 +131,20 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
     return labels
 
 
-def _best_patch(own: NDArray[np.intp], xy: NDArray[np.float64], square: NDArray[np.intp]) -> tuple[float, float]:
+def _best_patch(
+    own: NDArray[np.intp], xy: NDArray[np.float64], square: NDArray[np.intp], crowding: NDArray[np.intp]
+) -> tuple[float, float]:
     """Where the points `own` are both dense and little mixed with others. Their median can fall between islands."""
     same = np.bincount(square[own])
-    everyone = np.bincount(square)[: len(same)]
-    x, y = xy[own[square[own] == (same * same / everyone).argmax()]].mean(axis=0).tolist()
+    x, y = xy[own[square[own] == (same * same / crowding[: len(same)]).argmax()]].mean(axis=0).tolist()
     return x, y
 
 
 def _finite(points: pd.DataFrame) -> pd.DataFrame:
-    return points if points.empty else points[np.isfinite(points[["x", "y"]].to_numpy(float)).all(axis=1)]
+    if points.empty:
+        return points
+    finite = np.isfinite(points["x"].to_numpy(float)) & np.isfinite(points["y"].to_numpy(float))
+    return points if finite.all() else points[finite]
 
 
 def _fitted(points: pd.DataFrame, width: float, height: float) -> pd.DataFrame:
@@ -152,12 +158,12 @@ def _fitted(points: pd.DataFrame, width: float, height: float) -> pd.DataFrame:
 
 def _subsets(points: pd.DataFrame) -> dict[str, NDArray[np.bool_]]:
     """The sets of cells that can be shown by themselves. None is empty."""
-    role = points["role"].to_numpy(object)
-    subsets = {"query": role != "reference", "control": role == "control", "case": role == "case"}
+    reference, control, case = ((points["role"] == role).to_numpy() for role in ("reference", "control", "case"))
+    subsets = {"query": ~reference, "control": control, "case": case}
     if "case_specific" in points:
         subsets["case-specific"] = points["case_specific"].isin([True]).to_numpy()
-    if _has(points[role == "reference"], "cell_type"):
-        subsets["reference"] = role == "reference"
+    if _has(points[reference], "cell_type"):
+        subsets["reference"] = reference
     return {name: chosen for name, chosen in subsets.items() if chosen.any()}
 
 
@@ -185,12 +191,13 @@ def panels(points: pd.DataFrame, projection: str | None, first: Collection[str] 
         # A state has a shape beside its colour.
         marks = {value: value if value in _STATES else colour for value, colour in key.items()}
         marks = {value: "unscored" if mark == COLOURS["unscored"] else mark for value, mark in marks.items()}
-        kinds = np.where(chosen, np.array([*marks.values(), "unscored"])[by[colour_by].codes], "reference")
         shown = chosen | in_reference
+        kinds = ["reference", "unscored", *marks.values()]
+        kind = np.where(chosen, by[colour_by].codes + 2, 0)[shown]
         labels = place_labels(points[chosen], (_FONT, _FONT), first)
         legend = {"reference": "reference"} | ({} if colour_by == "cell type" else marks)
         data = {
-            "image": layout.scatter(x[shown], y[shown], kinds[shown], width, height, marks=int(subsets["query"].sum())),
+            "image": layout.scatter(x[shown], y[shown], kind, kinds, width, height, marks=int(subsets["query"].sum())),
             "box": (left, top, width, height),
             # Where the colours say something else, a few labels are enough to find one's way, and hide less.
             "labels": labels if colour_by == "cell type" else labels[:8],
@@ -217,7 +224,7 @@ def script_data(points: pd.DataFrame, first: Collection[str] = ()) -> dict[str, 
         "size": [_GRID, height],
         "x": points["x"].round().astype(int).tolist(),
         "y": points["y"].round().astype(int).tolist(),
-        "subsets": {name: "".join(np.where(chosen, "1", "0")) for name, chosen in subsets.items()},
+        "subsets": {name: np.where(chosen, b"1", b"0").tobytes().decode() for name, chosen in subsets.items()},
         "colourings": {
             name: {
                 "values": [text.visible(value) for value in each.key],
@@ -226,19 +233,20 @@ def script_data(points: pd.DataFrame, first: Collection[str] = ()) -> dict[str, 
             }
             for name, each in by.items()
         },
-        "labels": {
-            name: [(width, _script_labels(points[chosen], width, first)) for width in _CANVAS_WIDTHS]
-            for name, chosen in subsets.items()
-        },
+        "labels": {name: _script_labels(points[chosen], first) for name, chosen in subsets.items()},
         "font": _FONT,
         "colours": COLOURS,
     }
 
 
-def _script_labels(points: pd.DataFrame, width: int, first: Collection[str]) -> list[tuple[str, str, int, int]]:
-    em = _FONT * _GRID / width
-    labels = place_labels(points, (em, em), first)
-    return [(text.visible(label.name), label.text, round(label.x), round(label.y)) for label in labels]
+def _script_labels(points: pd.DataFrame, first: Collection[str]) -> list[tuple[int, list[tuple[str, str, int, int]]]]:
+    """For each width of the canvas."""
+    placed = []
+    for width in _CANVAS_WIDTHS:
+        em = _FONT * _GRID / width
+        labels = place_labels(points, (em, em), first)
+        placed.append((width, [(text.visible(each.name), each.text, round(each.x), round(each.y)) for each in labels]))
+    return placed
 
 
 def context(points: pd.DataFrame, projection: str | None, first: Collection[str] = ()) -> dict[str, Any]:
