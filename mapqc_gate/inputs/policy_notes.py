@@ -27,8 +27,7 @@ def passed_over(data: object, given: object) -> Iterator[Finding]:
         path = encodable(nearby.relative_to(Path.cwd()).as_posix()) if nearby.is_relative_to(Path.cwd()) else "FILE"
         yield codes.POLICY_PASSED_OVER(
             f"The policy {from_input} lies with the input but was not used: {used}.",
-            f"To be judged by it, add --policy {path}. "
-            "The GitHub Action goes by the base commit's policy.",
+            f"To be judged by it, add --policy {path}. The GitHub Action goes by the base commit's policy.",
         )
         return
 

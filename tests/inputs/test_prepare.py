@@ -34,7 +34,6 @@ from mapqc_gate.io.cells import Labels
 from mapqc_gate.io.files import sha256_of
 
 
-
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
     """The reference has other names for everything than the query."""
