@@ -117,7 +117,7 @@ def commonest_first(labels: "pd.Series[Any]") -> dict[str, int]:
 
 def text_width(text: str, size: float) -> float:
     """A generous guess, since the reader's fonts are not known."""
-    return size * sum(map(_ems, text))
+    return size * math.fsum(map(_ems, text))  # `sum` rounds differently from Python 3.12 on
 
 
 def fit(label: object, room: float, size: float = 12) -> str:
