@@ -27,6 +27,20 @@ def squared_norms(vectors: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", vectors, vectors))
 
 
+def distance_factors(cells: Floats) -> tuple[Floats, Floats]:
+    """Two arrays such that `left @ right.T` holds squared distances, and a last row of zeros to pad with.
+
+    The cells must lie near the origin.
+    """
+    left, right = np.empty((2, len(cells) + 1, cells.shape[1] + 2), cells.dtype)
+    left[:-1, :-2] = cells
+    np.multiply(cells, -2, out=right[:-1, :-2])
+    left[:-1, -2] = right[:-1, -1] = squared_norms(cells)
+    left[:, -1] = right[:, -2] = 1
+    left[-1] = right[-1] = 0
+    return left, right
+
+
 def position(embedding: Floats) -> Floats:
     """One number a cell, which orders cells by their coordinates alone, whatever their rows or names."""
     direction = np.sin(np.arange(1.0, embedding.shape[1] + 1))
@@ -35,7 +49,10 @@ def position(embedding: Floats) -> Floats:
 
 def canonical_order(embedding: Floats, sample: Ints) -> Ints:
     """The rows, sorted by `position` and then by sample."""
-    return np.lexsort((sample, position(embedding)))
+    positions = position(embedding)
+    order = np.argsort(positions)  # several times as fast as lexsort, and ties are rare
+    ordered = positions[order]
+    return np.lexsort((sample, positions)) if (ordered[1:] == ordered[:-1]).any() else order
 
 
 def evenly(total: int, most: int) -> Ints:
@@ -60,9 +77,23 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def in_background(function: Callable[[], Output], threads: int | None) -> Iterator[Callable[[], Output]]:
+    """Run `function` beside the block, unless only one thread may work. Yields a function that gives its result."""
+    if threads == 1 or _in_worker():
+        yield function
+        return
+    with ThreadPoolExecutor(1, _WORKER) as pool:
+        yield pool.submit(function).result
+
+
+def _in_worker() -> bool:
+    return threading.current_thread().name.startswith(_WORKER)
+
+
 def map_threads(function: Callable[[Item], Output], items: Iterable[Item], threads: int | None) -> list[Output]:
     """`function` of each item, in order. A call from inside a worker stays on that worker."""
-    if threading.current_thread().name.startswith(_WORKER):
+    if _in_worker():
         return [function(item) for item in items]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with one_blas_thread(), ThreadPoolExecutor(threads or min(cores, _MOST_BY_DEFAULT), _WORKER) as pool:

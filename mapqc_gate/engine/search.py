@@ -10,12 +10,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mapqc_gate.engine import kmeans
-from mapqc_gate.engine.arrays import Floats, Ints, evenly, map_threads, position, slices, squared_norms
+from mapqc_gate.engine.arrays import (
+    Floats,
+    Ints,
+    distance_factors,
+    evenly,
+    map_threads,
+    position,
+    slices,
+    squared_norms,
+)
 
 _RANKS_AT_ONCE = 1 << 17
 _NEAR_TIE = 4  # in float32 steps
 _CELLS_A_BLOCK = 6144
+_CELLS_A_SMALL_BLOCK = 600
 _MOST_BLOCKS = 48
+_VALUES_A_BLOCK = 1 << 23
+_CELLS_A_TASK = 1 << 15
 _CACHED_VALUES = 1 << 18  # as many float32 values as stay in a core's cache
 _EPSILON = float(np.finfo(np.float32).eps)
 
@@ -24,75 +36,113 @@ _EPSILON = float(np.finfo(np.float32).eps)
 class Block:
     pivot: Floats
     cells: Floats
-    """Coordinates, from the pivot outwards."""
+    """From the pivot outwards. After its coordinates, each has 1 and its squared radius, for `within`."""
     rows: Ints
     radii: Floats
+
+    @classmethod
+    def of(cls, embedding: Floats, rows: Ints, pivot: Floats, out: Floats) -> "Block":
+        cells = embedding.take(rows, axis=0)
+        squared_radii = squared_norms(cells - pivot)
+        outwards = np.argsort(squared_radii)
+        out[:, :-2], out[:, -2], out[:, -1] = cells.take(outwards, axis=0), 1, squared_radii.take(outwards)
+        return cls(pivot, out, rows.take(outwards), np.sqrt(out[:, -1]))
 
     def within(self, points: Floats, reach: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Point, row and squared distance of every cell within `reach` of a point, and of a few just beyond."""
         offsets = points - self.pivot
-        gaps = squared_norms(offsets)
-        outermost, dimensions = float(self.radii[-1]), len(self.pivot)
+        gaps, outermost = np.sqrt(squared_norms(offsets), dtype=np.float64), float(self.radii[-1])
         # The triangle inequality: a cell nearer to the pivot than this is out of reach.
-        inner = np.sqrt(gaps) * (1 - 1e-4) - reach
-        # The product only shortlists. This bounds its rounding, so that it misses no cell.
-        spread = np.sqrt(gaps) + outermost
-        slack = (dimensions + 8) * _EPSILON * spread * (spread + float(np.linalg.norm(self.pivot)))
-        thresholds = (gaps - reach**2) / 2 + offsets @ self.pivot.astype(np.float64) - slack
-        firsts = np.searchsorted(self.radii, inner.astype(np.float32))
+        firsts = np.searchsorted(self.radii, (gaps * (1 - 1e-4) - reach).astype(np.float32))
         needed = np.argsort(firsts, kind="stable")[: np.count_nonzero(firsts < len(self.rows))]
         if not len(needed):
             return
-        start = int(firsts[needed[0]])
-        width = max(256, _CACHED_VALUES // len(needed))
-        offsets, thresholds, firsts = offsets[needed], thresholds[needed, None].astype(np.float32), firsts[needed]
-        found = []
-        for left in range(start, len(self.rows), width):
-            active = np.searchsorted(firsts, left + width)
-            closeness = offsets[:active] @ self.cells[left : left + width].T
-            closeness -= self.radii[left : left + width] ** 2 / 2
-            hits = np.flatnonzero(closeness >= thresholds[:active])
-            point = hits // closeness.shape[1]  # divmod is much slower
-            found.append((needed.take(point), hits - (point * closeness.shape[1] - left)))
+        offsets, gaps, firsts, spread = offsets[needed], gaps[needed], firsts[needed], gaps[needed] + outermost
+        # The product only shortlists. This bounds its rounding, so that it misses no cell.
+        slack = 2 * (len(self.pivot) + 8) * _EPSILON * spread * (2 * spread + float(np.linalg.norm(self.pivot)))
+        # Times a row of `cells`, a row of this gives the squared distance less the squared reach.
+        factors = np.empty((len(needed), len(self.pivot) + 2), np.float32)
+        factors[:, :-2], factors[:, -1] = -2 * offsets, 1
+        reach = np.minimum(reach[needed], 1.01 * spread)
+        factors[:, -2] = gaps**2 + 2 * (offsets @ self.pivot.astype(np.float64)) - reach**2 - slack
+
+        found, width = [], max(256, _CACHED_VALUES // len(needed))
+        for left in range(int(firsts[0]), len(self.rows), width):
+            in_reach = factors[: np.searchsorted(firsts, left + width)] @ self.cells[left : left + width].T <= 0
+            hits = np.flatnonzero(in_reach)
+            point = hits // in_reach.shape[1]  # divmod is much slower
+            found.append((point, hits - (point * in_reach.shape[1] - left)))
         point, cell = map(np.concatenate, zip(*found, strict=True))
-        for part in slices(len(cell), _CACHED_VALUES // dimensions + 1):
+        factors[:, :-2] = points[needed]
+        for part in slices(len(cell), _CACHED_VALUES // (2 * factors.shape[1]) + 1):
             differences = self.cells.take(cell[part], axis=0)
-            differences -= points.take(point[part], axis=0)
-            yield point[part], self.rows.take(cell[part]), squared_norms(differences)
+            differences -= factors.take(point[part], axis=0)
+            yield needed.take(point[part]), self.rows.take(cell[part]), squared_norms(differences[:, :-2])
 
 
-def _split(embedding: Floats, threads: int | None) -> list[Block]:
-    count = min(_MOST_BLOCKS, len(embedding) // _CELLS_A_BLOCK + 1)
-    pivots = kmeans.fit(embedding[evenly(len(embedding), 64 * count)], count, steps=2).astype(embedding.dtype)
-    homes, radii = np.empty(len(embedding), np.uint8), np.empty(len(embedding), np.float32)
+@dataclass(frozen=True)
+class Partition:
+    """Some cells, each in a block of its nearest pivot."""
 
-    def place(part: slice) -> None:
-        homes[part] = kmeans.assign(embedding[part], pivots)
-        offsets = pivots.take(homes[part], axis=0)
-        offsets -= embedding[part]
-        radii[part] = np.sqrt(squared_norms(offsets))
+    embedding: Floats
+    blocks: list[Block]
+    pivots: Floats
+    """By block."""
 
-    map_threads(place, slices(len(embedding), 2 * _CACHED_VALUES // embedding.shape[1] + 1), threads)
-    by_home, sizes = np.argsort(homes, kind="stable").astype(np.int32), np.bincount(homes)
-    cells, ends = np.empty_like(embedding), np.cumsum(sizes)
+    @classmethod
+    def of(cls, embedding: Floats, cells_a_block: int, threads: int | None) -> "Partition":
+        count = min(_MOST_BLOCKS, len(embedding) // cells_a_block + 1)
+        pivots = kmeans.fit(embedding[evenly(len(embedding), 32 * count)], count, steps=2).astype(np.float32)
+        parts = slices(len(embedding), _CELLS_A_TASK)
+        homes = np.concatenate(map_threads(lambda part: kmeans.assign(embedding[part], pivots), parts, threads))
+        by_home, ends = np.argsort(homes, kind="stable").astype(np.int32), np.cumsum(np.bincount(homes))
+        cells = np.empty((len(embedding), embedding.shape[1] + 2), np.float32)
 
-    def gather(home: int) -> Block:
-        span = slice(ends[home] - sizes[home], ends[home])
-        rows = by_home[span][np.argsort(radii.take(by_home[span]))]
-        return Block(pivots[home], embedding.take(rows, axis=0, out=cells[span], mode="clip"), rows, radii.take(rows))
+        def gather(span: slice) -> Block:
+            return Block.of(embedding, by_home[span], pivots[homes[by_home[span.start]]], cells[span])
 
-    return map_threads(gather, np.flatnonzero(sizes).tolist(), threads)
+        # A large ball is cut into several blocks, which bounds the memory for sorting each.
+        most = _VALUES_A_BLOCK // embedding.shape[1] + 1
+        balls = zip([0, *ends[:-1]], ends, strict=True)
+        spans = [slice(start, min(start + most, end)) for first, end in balls for start in range(first, end, most)]
+        blocks = map_threads(gather, spans, threads)
+        return cls(embedding, blocks, np.array([block.pivot for block in blocks]))
+
+    def within(self, points: Floats, reach: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """As `Block.within`, from the blocks that each point might reach."""
+        to_pivots, outermost = _distances(points, self.pivots), np.array([block.radii[-1] for block in self.blocks])
+        home = to_pivots.argmin(axis=1)
+        # A block lies in its ball, and beyond the plane halfway between its pivot and the point's nearest.
+        extent = 2 * np.sqrt(squared_norms(self.pivots).max(), dtype=np.float64)
+        rounding = 4 * (points.shape[1] + 8) * _EPSILON * extent * (extent + outermost)  # of `kmeans.assign`
+        lead = to_pivots**2 - to_pivots.min(axis=1, keepdims=True) ** 2 - rounding
+        to_plane = lead / (2 * _distances(self.pivots, self.pivots) + 1e-6 * extent + 1e-30)[home]
+        reachable = np.maximum(0.999 * to_pivots - outermost, 0.999 * to_plane) <= reach[:, None]
+        for number in np.flatnonzero(reachable.any(axis=0)):
+            near = np.flatnonzero(reachable[:, number])
+            for point, rows, squares in self.blocks[number].within(points[near], reach[near]):
+                yield near.take(point), rows, squares
 
 
 class Index:
-    def __init__(self, embedding: Floats, threads: int | None = None, tiebreak: Ints | None = None) -> None:
+    def __init__(
+        self,
+        embedding: Floats,
+        threads: int | None = None,
+        tiebreak: Ints | None = None,
+        cells_a_block: int = _CELLS_A_BLOCK,
+    ) -> None:
         """Cells with the same coordinates are ranked by `tiebreak`, and then by row."""
         self.threads = threads
-        self._parts = [np.ascontiguousarray(embedding, np.float32)]
-        self._blocks = _split(self._parts[0], threads)
-        self._pivots = np.array([block.pivot for block in self._blocks])
+        self._parts = [Partition.of(np.ascontiguousarray(embedding, np.float32), cells_a_block, threads)]
+        self._pivots = self._parts[0].pivots
         self._tiebreak = np.zeros(len(embedding), np.int8) if tiebreak is None else tiebreak
-        self._probes: dict[int, tuple[Floats, Floats]] = {}
+        self._probes: dict[int, Floats] = {}
+
+    @classmethod
+    def for_few_neighbors(cls, embedding: Floats, threads: int | None) -> "Index":
+        """Of smaller blocks, which pay where many points each want a few neighbors."""
+        return cls(embedding, threads, cells_a_block=_CELLS_A_SMALL_BLOCK)
 
     def __len__(self) -> int:
         return len(self._tiebreak)
@@ -100,26 +150,38 @@ class Index:
     def after(self, other: "Index") -> "Index":
         """An index of `other`'s cells followed by these. It copies no coordinates."""
         joint = copy(self)
-        joint._parts = other._parts + self._parts
-        joint._blocks = other._blocks + [replace(block, rows=block.rows + len(other)) for block in self._blocks]
+        joint._parts = other._parts + [
+            replace(part, blocks=[replace(block, rows=block.rows + len(other)) for block in part.blocks])
+            for part in self._parts
+        ]
         joint._pivots = np.concatenate([other._pivots, self._pivots])
         joint._tiebreak = np.concatenate([other._tiebreak, self._tiebreak])
         joint._probes = {}
         return joint
 
     def coordinates(self, rows: Ints) -> Floats:
-        cells, start = self._parts[0].take(rows, axis=0, mode="clip"), len(self._parts[0])
-        for part in self._parts[1:]:
+        first, *later = (part.embedding for part in self._parts)
+        cells, start = first.take(rows, axis=0, mode="clip"), len(first)
+        for part in later:
             inside = np.flatnonzero(rows >= start)
             cells[inside] = part.take(rows[inside] - start, axis=0, mode="clip")
             start += len(part)
         return cells
 
+    def _tour(self) -> Floats:
+        """Some pivots, each followed by the nearest that is left."""
+        pivots = self._pivots[evenly(len(self._pivots), 2 * _MOST_BLOCKS)]
+        gaps, tour = _distances(pivots, pivots), [0]
+        while len(tour) < len(pivots):
+            gaps[:, tour[-1]] = np.inf
+            tour.append(int(gaps[tour[-1]].argmin()))
+        return np.asarray(pivots[tour])
+
     def batches(self, points: Floats, k: int) -> list[Ints]:
         """The points in batches that lie close together, since those share their reading of blocks."""
-        order = np.argsort(kmeans.assign(points, self._pivots[_tour(self._pivots)]), kind="stable")
+        order = np.argsort(kmeans.assign(points, self._tour()), kind="stable")
         size = min(_RANKS_AT_ONCE // k, len(points) // 8 + 1)  # enough batches to keep the threads busy
-        return [order[part] for part in slices(len(points), int(np.clip(size, 4, 512)))]
+        return [order[part] for part in slices(len(points), int(np.clip(size, 4, 2048)))]
 
     def nearest(self, points: Floats, k: int) -> tuple[Ints, Floats]:
         """The rows of the `k` cells nearest to each point (all, if there are fewer), nearest first, and how far."""
@@ -136,7 +198,7 @@ class Index:
     def rank(self, points: Floats, k: int, wanted: int | None = None) -> tuple[Ints, Floats]:
         """`nearest` for one batch. It guesses a reach that holds `wanted` cells, and looks further where that fails."""
         reach = self._reach(points, wanted or k)
-        found = [hits for block in self._near(points, reach) for hits in block.within(points, reach * (1 + 1e-4))]
+        found = [hits for part in self._parts for hits in part.within(points, reach * (1 + 1e-4))]
         nothing = (np.empty(0, np.intp), np.empty(0, np.int32), np.empty(0, np.float32))
         point, rows, squares = map(np.concatenate, zip(nothing, *found, strict=True))
         order, ends = self._order(points, point, rows, squares)
@@ -151,26 +213,23 @@ class Index:
             nearest[short], distances[short] = self.rank(points[short], k, 3 * (wanted or k))
         return nearest, distances
 
-    def _near(self, points: Floats, reach: Floats) -> list[Block]:
-        """The blocks that any of the points might reach."""
-        nearest = (_distances(points, self._pivots) * 0.999 - reach[:, None]).min(axis=0)
-        return [block for block, gap in zip(self._blocks, nearest, strict=True) if gap <= block.radii[-1]]
-
     def _reach(self, points: Floats, k: int) -> Floats:
         """A distance that is very likely to hold `k` cells, from a sample of the cells."""
         stride = 1 << max(k // 256, min(len(self) // 2048, 48), 1).bit_length()
         if stride not in self._probes:
-            probes = np.concatenate([block.cells[::stride] for block in self._blocks], dtype=np.float64)
-            self._probes[stride] = np.ascontiguousarray(-2 * probes.T), squared_norms(probes)
-        weights, norms = self._probes[stride]
-        rank = int(k / stride + 2.5 * np.sqrt(k / stride)) + 1
-        if rank >= len(norms):
+            probes = np.concatenate([block.cells[::stride, :-2] for part in self._parts for block in part.blocks])
+            self._probes[stride] = distance_factors(probes - self._pivots[0])[1][:-1]
+        probes, rank = self._probes[stride], int(k / stride + 2.5 * np.sqrt(k / stride)) + 1
+        if rank >= len(probes):
             return np.full(len(points), np.inf)
-        exact = points.astype(np.float64)
-        squares = exact @ weights
-        squares += norms
+        # The nearest of each group stands for it, since a minimum is many times as fast as a partition.
+        groups = min(8 * rank + 24, len(probes))
+        probes, own = probes[: len(probes) // groups * groups], distance_factors(points - self._pivots[0])[0][:-1]
+        parts = slices(len(points), max(16, _CACHED_VALUES // len(probes)))
+        least = [(probes @ own[part].T).reshape(len(probes) // groups, groups, -1).min(axis=0).T for part in parts]
+        squares = np.ascontiguousarray(np.concatenate(least))
         squares.partition(rank, axis=1)
-        return np.asarray(np.sqrt(np.abs(squares[:, rank] + squared_norms(exact))) * (1 + 1e-5))
+        return np.asarray(np.sqrt(np.abs(squares[:, rank]), dtype=np.float64) * (1 + 1e-5))
 
     def _order(self, points: Floats, point: Ints, rows: Ints, squares: Floats) -> tuple[Ints, Ints]:
         """The hits by point and distance, and where each point's hits end.
@@ -196,16 +255,6 @@ class Index:
         exact = squared_norms(cells - points[point[hits]])
         order[tied] = hits[np.lexsort((rows[hits], self._tiebreak[rows[hits]], position(cells), exact, point[hits]))]
         return order, keys.searchsorted(np.arange(1, len(points) + 1) << (31 - dropped))
-
-
-def _tour(pivots: Floats) -> list[int]:
-    """An order in which each pivot is followed by the nearest that is left."""
-    gaps = _distances(pivots, pivots)
-    tour = [0]
-    while len(tour) < len(pivots):
-        gaps[:, tour[-1]] = np.inf
-        tour.append(int(gaps[tour[-1]].argmin()))
-    return tour
 
 
 def _distances(points: Floats, others: Floats) -> Floats:

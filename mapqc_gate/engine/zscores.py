@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio, slices, squared_norms
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, distance_factors, ratio, slices
 from mapqc_gate.engine.neighborhoods import SampleCodes, SampleDistances
 
 _FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
@@ -51,7 +51,7 @@ def _measure(
     counts, present = members.counts, members.counts > 0
     cells, taking_part = counts.sum(axis=1), present.sum(axis=1)
     references = present[:, : codes.reference_samples].sum(axis=1)
-    left, right = _factors(np.subtract(members.coordinates, members.centers.repeat(cells, axis=0), dtype=dtype))
+    left, right = distance_factors(np.subtract(members.coordinates, members.centers.repeat(cells, axis=0), dtype=dtype))
 
     # From here on a neighborhood's samples are numbered from 0, and it has the last axis.
     sample = np.argsort(~present, axis=1, kind="stable")[:, : taking_part.max()].T
@@ -89,12 +89,20 @@ def standardize(distances: Floats, partners: Bools, is_reference: Bools, fence: 
     """Each sample's distance to the reference less the baseline's mean, the baseline's SD, and who is in the baseline.
 
     Axes are reference partner, sample and neighborhood, with the reference samples first among the samples.
+    `distances` and `partners` may be those of one neighborhood, with several choices of `is_reference`.
     """
-    own = slice(len(distances))
-    to_reference = np.where(is_reference, _mean(distances, partners), np.nan)[own]
+    own, weights = slice(len(distances)), partners.astype(np.float64)
+    weighted = np.where(partners, distances, 0)
+
+    def mean_distance(to: Bools, samples: slice) -> Floats:
+        # Unlike a matrix product, this rounds alike however much padding follows, whatever the rest of the batch.
+        sums = (np.einsum("rsn,rn->sn", each[:, samples], to.astype(np.float64)) for each in (weighted, weights))
+        return ratio(*sums)
+
+    to_reference = np.where(is_reference[own], mean_distance(is_reference[own], own), np.nan)
     low, high = (_quantile(np.sort(to_reference, axis=0), quantile) for quantile in (0.25, 0.75))
     inliers = (to_reference >= low - fence * (high - low)) & (to_reference <= high + fence * (high - low))
-    to_reference = _mean(distances, partners & inliers[:, None])
+    to_reference = mean_distance(inliers, slice(None))
     baseline = inliers & ~np.isnan(to_reference[own])
     deviations = to_reference - _mean(to_reference[own], baseline)
     count = baseline.sum(axis=0)
@@ -114,20 +122,6 @@ def _quantile(ordered: Floats, quantile: float) -> Floats:
 
 
 # Sums of distances. They take few, large numpy steps, since each step gives up and retakes the interpreter lock.
-
-
-def _factors(cells: Floats) -> tuple[Floats, Floats]:
-    """Two arrays such that `left @ right.T` holds squared distances, and a last row of zeros to pad with.
-
-    The cells must lie near the origin.
-    """
-    left, right = np.empty((2, len(cells) + 1, cells.shape[1] + 2), cells.dtype)
-    left[:-1, :-2] = cells
-    np.multiply(cells, -2, out=right[:-1, :-2])
-    left[:-1, -2] = right[:-1, -1] = squared_norms(cells)
-    left[:, -1] = right[:, -2] = 1
-    left[-1] = right[-1] = 0
-    return left, right
 
 
 def _sums_between(left: Floats, right: Floats, sizes: Ints, references: int) -> Floats:

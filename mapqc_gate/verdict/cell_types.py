@@ -57,7 +57,7 @@ def cell_types(mapping: MappedQuery, threads: int | None) -> CellTypes:
 
 def transfer(reference: Floats, labels: Ints, query: Floats, threads: int | None) -> tuple[Ints, Floats]:
     """Each query cell's label by a vote of its nearest reference cells, and the share that went to other labels."""
-    index, k = Index(reference, threads), min(_TRANSFER_NEIGHBORS, len(reference))
+    index, k = Index.for_few_neighbors(reference, threads), min(_TRANSFER_NEIGHBORS, len(reference))
     winners, uncertainty = np.empty(len(query), np.intp), np.empty(len(query))
 
     def fill(batch: Ints) -> None:

@@ -146,9 +146,9 @@ class Comparison:
         A state that lies apart in a few cells is diluted in any ball that reaches the controls, so each donor's own
         few nearest cells form one more region, if the two conditions are apart there.
         """
-        found = []
+        found, norms = [], squared_norms(cells)
         for center in kmeans.fit(cells[evenly(len(cells), constants.LANDMARKS)], constants.PATCHES, steps=3):
-            balls, own = self._around(cells, center, constants.REGION_SHARES)
+            balls, own = self._around(cells, norms, center, constants.REGION_SHARES)
             found += [*balls, own] if own.difference.apart else balls
         return found
 
@@ -163,26 +163,28 @@ class Comparison:
             separations.append(self._region(cells, earlier.members).difference.cautious_separation)
         if earlier.core is not None:
             shares = np.geomspace(constants.REGION_SHARES[0], constants.REGION_SHARES[-1], 13)  # one will fit the type
-            balls, own = self._around(cells, cells[earlier.core].mean(axis=0), shares)
+            balls, own = self._around(cells, squared_norms(cells), cells[earlier.core].mean(axis=0), shares)
             separations.append(max(region.difference.cautious_separation for region in (*balls, own)))
         return min(separations)
 
-    def _around(self, cells: Floats, center: Floats, shares: Iterable[float]) -> tuple[list[Region], Region]:
+    def _around(
+        self, cells: Floats, norms: Floats, center: Floats, shares: Iterable[float]
+    ) -> tuple[list[Region], Region]:
         """The balls that hold these shares of the cells, and the region of each unit's own nearest cells."""
-        nearest = np.argsort(squared_norms(cells - center))
+        nearest = np.argsort(norms - cells @ (2 * center)).astype(np.int32)
         by_unit = np.argsort(self.unit[nearest].astype(np.uint8), kind="stable")
         ranks = by_unit[np.searchsorted(self.unit, np.arange(len(self.donor)))[:, None] + np.arange(self.min_cells)]
         sides = (np.sort(ranks[side, -1]) + 1 for side in (self.is_case, ~self.is_case))
         reach = [int(sizes[math.ceil(constants.QUORUM * len(sizes)) - 1]) for sizes in sides]
 
-        core = nearest[: self.min_cells]
+        core = nearest[: self.min_cells].copy()  # a view would keep all of `nearest` in memory
         sizes = sorted({max(*reach, round(share * len(cells))) for share in shares})
         # In a larger ball, the difference would mostly be one of abundance.
         balls = [self._region(cells, nearest[:size], core) for size in sizes if size <= len(cells) / 2]
         # Not every case donor has the state, or the cell type.
         near_enough = ~self.is_case | (ranks[:, -1] < reach[0])
         own = self._region(cells, nearest[ranks[near_enough].ravel()], core)
-        return balls, replace(own, enclosing=nearest[: max(reach)])
+        return balls, replace(own, enclosing=nearest[: max(reach)].copy())
 
     def whole(self, cells: Floats, members: Ints) -> Region | None:
         """These cells as one region, if most donors have enough of them."""
@@ -196,7 +198,9 @@ class Comparison:
         return Region(members, self._difference(cells, members), core)
 
     def _difference(self, cells: Floats, members: Ints) -> Difference:
-        means, present = _whitened_means(cells[members], self.unit[members], len(self.donor), self.min_cells)
+        means, present = _whitened_means(
+            cells.take(members, axis=0), self.unit.take(members), len(self.donor), self.min_cells
+        )
         in_cases, in_controls = present & self.is_case, present & ~self.is_case
         cases, controls = means[in_cases], means[in_controls]
         donors = self.donor[in_cases]
@@ -255,11 +259,11 @@ def _whitened_means(cells: Floats, unit: Ints, units: int, min_cells: int) -> tu
     counts = np.bincount(unit, minlength=units)
     means = np.zeros((units, cells.shape[1]))
     means[counts > 0] = np.add.reduceat(cells, (counts.cumsum() - counts)[counts > 0]) / counts[counts > 0, None]
-    residuals = cells - means[unit]
     freedom, dimensions = len(cells) - np.count_nonzero(counts), cells.shape[1]
-    covariance = residuals.T @ residuals / freedom
+    covariance = (cells.T @ cells - (means.T * counts) @ means) / freedom
     # Shrinkage, since a few cells in many dimensions would look tight along some axis by chance.
     shrinkage = max(dimensions / (freedom + dimensions), constants.LEAST_SHRINKAGE)
-    isotropic = np.eye(dimensions) * max(np.trace(covariance) / dimensions, 1e-30)
+    rounding = 1e-12 * float(np.square(means).max())  # all that is left where the cells of each unit coincide
+    isotropic = np.eye(dimensions) * max(np.trace(covariance) / dimensions, rounding, 1e-30)
     root = np.linalg.cholesky((1 - shrinkage) * covariance + shrinkage * isotropic)
     return np.linalg.solve(root, means.T).T, counts >= min_cells

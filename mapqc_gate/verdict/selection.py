@@ -52,7 +52,7 @@ def _among_cases(query: Cells, cases: Ints, controls: Ints, threads: int | None)
     control_voters = controls[evenly(len(controls), _VOTERS_A_CONDITION)]
     voter_donor = np.append(donor[case_voters], np.full(len(control_voters), -1))
     other_cases = len(case_voters) - np.bincount(donor[case_voters], minlength=donor.max() + 1)
-    index = Index(query.embedding[np.append(cases[case_voters], control_voters)], threads)
+    index = Index.for_few_neighbors(query.embedding[np.append(cases[case_voters], control_voters)], threads)
 
     among_cases = np.empty(len(cases), bool)
     for part in slices(len(cases), _CELLS_AT_ONCE):

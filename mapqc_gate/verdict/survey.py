@@ -62,7 +62,7 @@ class Landmarks:
         self.rows: Ints = order[chosen[order]]
         self.cells: Floats = reference.embedding[self.rows]
 
-        index = Index(self.cells, threads)
+        index = Index.for_few_neighbors(self.cells, threads)
         own_spacing = index.nearest(self.cells, constants.NEIGHBORS + 1)[1][:, -1]
         nearest, distances = index.nearest(query.embedding, constants.NEIGHBORS)
         around = np.maximum(own_spacing[nearest].mean(axis=1), np.finfo(np.float32).tiny, dtype=np.float64)
@@ -158,9 +158,8 @@ def distant_samples(distances: SampleDistances, donor: Ints, dataset: Ints, scor
     # The last axis has the trials. The first leaves nobody out.
     left_out = donor[:, None] == np.append(-1, reference_donors[evenly(len(reference_donors), _LEFT_OUT_AT_ONCE)])
     unrelated = (dataset[:references, None] != dataset) & (donor[:references, None] != donor)
-    partners = unrelated[:, :, None] & ~left_out[:references, None]
     excess, spread, in_baseline = standardize(
-        distances.between[:, :, None], partners, is_reference[:, None] & ~left_out, scoring.outlier_fence
+        distances.between[:, :, None], unrelated[:, :, None], is_reference[:, None] & ~left_out, scoring.outlier_fence
     )
 
     donors = ((reference_donors[:, None] == donor[:references]) @ in_baseline).sum(axis=0)
