@@ -14,7 +14,8 @@ def cells(survey: Survey, states: States, types: CellTypes) -> pd.DataFrame:
     table["reason"] = table["reason"].cat.add_categories("crowded").mask(crowded, "crowded")
     state = np.select([states.stranded, states.distant, states.judged], [2, 0, 1], default=3)
     table.insert(3, "distant_share", states.share)
-    table.insert(4, "state", pd.Categorical.from_codes(state, pd.Index(["distant", "close", "stranded", "unjudged"])))
+    names = pd.Index(["distant", "close", "stranded", "unjudged"])
+    table.insert(4, "state", pd.Series(pd.Categorical.from_codes(state, names), table.index))
     table["cell_type"] = types.labels
     if types.uncertainty is not None:
         table["label_uncertainty"] = types.uncertainty
