@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from mapqc_gate.calibration.policies import CEILING, FEWEST, FLOOR, HEADROOM
 from mapqc_gate.calibration.trials import SIZES
-from mapqc_gate.models.audit import HeldOut, Integration, Sensitivity
+from mapqc_gate.models.audit import HeldOut, Integration
 from mapqc_gate.models.findings import all_quoted, listed, quoted
 from mapqc_gate.models.policy import Limits
 from mapqc_gate.verdict.constants import APART
@@ -51,13 +51,18 @@ def _figure(dataset: HeldOut) -> str:
     return f"{dataset.distant_share:.0%} distant, {dataset.status}"
 
 
-def caught(sensitivity: Sensitivity) -> str:
-    """One sentence on the planted shifts."""
+def caught(integration: Integration) -> str | None:
+    """One sentence on the planted shifts. None for a refused atlas, against which nothing should be said to pass."""
+    sensitivity = integration.sensitivity
+    if sensitivity is None or integration.refused:
+        return None
     if not sensitivity.trials:
         return "The donors that were held out did not pass even without a shift, so no size can be given."
     query = f"A query of {sensitivity.donors} control donors"
     if sensitivity.fails_from is None:
         return f"{query} still passes with a batch effect of {SIZES[-1]:g} SD."
+    if sensitivity.fails_from == sensitivity.rejected_from:
+        return f"{query} is rejected from a batch effect of {sensitivity.rejected_from:g} SD."
     rejected = f"is not rejected up to {SIZES[-1]:g} SD"
     if sensitivity.rejected_from is not None:
         rejected = f"is rejected from {sensitivity.rejected_from:g} SD"
@@ -78,7 +83,8 @@ def steps(integration: Integration, limits: Limits) -> Iterator[str]:
         if integration.merged_types:
             yield f"Check {all_quoted(integration.merged_types, 5)}: another integration keeps them further apart."
         yield from _on_datasets(integration)
-        if thin := [each.name for each in integration.cell_types if each.thin]:
+        largest_first = sorted(integration.cell_types, key=lambda each: -each.cells)
+        if thin := [each.name for each in largest_first if each.thin]:
             yield (
                 f"Tell submitters that the reference is too thin in {all_quoted(thin, 5)}: a query's cells there are "
                 "judged beside other cells, or not at all. More donors, from several datasets, would mend that."

@@ -1,6 +1,7 @@
 """The steps of an audit, in order: test each integration, hold out its datasets, plant shifts, and rank."""
 
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -101,7 +102,7 @@ def _with_details(
     details = {
         "datasets": tuple(datasets),
         "worst": worst,
-        "cell_types": tuple(types),
+        "cell_types": tuple(compress(types, atlas.is_type)),
         "types_in_datasets": tuple(_types_in_datasets(atlas, held_out)),
         "sensitivity": sensitivity,
         "limit": limit,

@@ -115,7 +115,7 @@ def atlas_types(atlas: Atlas, no_baseline: Floats) -> list[AtlasType]:
     for number, cells in enumerate(np.bincount(atlas.types.codes).tolist()):
         own = sample[code == number]
         donors, datasets = len(set(atlas.cells.donor[own])), len(set(atlas.dataset[own]))
-        thin = _why_thin(atlas, donors, datasets, no_baseline[number]) if atlas.is_type[number] else None
+        thin = _why_thin(atlas, donors, datasets, no_baseline[number])
         described.append(AtlasType(name=names[number], cells=cells, donors=donors, datasets=datasets, thin=thin))
     return described
 

@@ -1,5 +1,6 @@
 """An audit's folder: `report.html` and `audit.json`. Only an earlier audit's files are ever replaced."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def _context(audit: Audit) -> dict[str, Any]:
         "findings": text.by_severity(audit.findings),
         "datasets": sorted(first.datasets, key=lambda each: (-(each.distant_share or 0), -(each.offset or 0))),
         "grid": _grid(first),
-        "caught": first.sensitivity and advice.caught(first.sensitivity),
+        "caught": advice.caught(first),
         "shifts": {(each.size, each.trial): each for each in shifts},
         "largest_shift": SIZES[-1],
         "as_much_biology": AS_MUCH_BIOLOGY,
@@ -72,13 +73,14 @@ def _grid(atlas: Integration) -> dict[str, Any]:
     """The worst datasets and then the largest, by the cell types with most distant cells and then the largest."""
     place = {name: number for number, name in enumerate(atlas.worst)}
     datasets = sorted(atlas.datasets, key=lambda each: (place.get(each.name, len(place)), -each.cells))
-    distant = dict.fromkeys((each.name for each in atlas.cell_types), 0.0)
+    distant, cells = defaultdict[str, float](float), defaultdict[str, int](int)
     for each in atlas.types_in_datasets:
         distant[each.cell_type] += each.cells * (each.distant_share or 0)
-    types = sorted(atlas.cell_types, key=lambda each: (-distant[each.name], -each.cells))
+        cells[each.cell_type] += each.cells
+    types = sorted(cells, key=lambda name: (-distant[name], -cells[name]))
     return {
         "datasets": [each.name for each in datasets[:_MOST_DATASETS]],
-        "types": [each.name for each in types[:_MOST_TYPES]],
+        "types": types[:_MOST_TYPES],
         "pairs": {(each.cell_type, each.dataset): each for each in atlas.types_in_datasets},
         "held_out": any(each.distant_share is not None for each in atlas.types_in_datasets),
     }

@@ -205,8 +205,8 @@ def _show_audit(audit: Audit) -> None:
         notes = [Text(plain(f"{each.name}: {each.note}")) for each in first.datasets if each.note]
         parts += [table, "", *notes, *([""] if notes else [])]
     parts.append(Text(plain(audit.summary), "bold"))
-    if first.sensitivity:
-        parts.append(Text(f"{caught(first.sensitivity)} SD is the standard deviation of one type's cells."))
+    if sentence := caught(first):
+        parts.append(Text(f"{sentence} SD is the standard deviation of one type's cells."))
     terminal.print_lines(Group(*parts, *(Text(f"Next: {plain(step)}") for step in audit.advice)))
 
 

@@ -114,7 +114,7 @@ def test_the_policy_keeps_its_other_settings_and_works_from_another_folder(demo_
     path = Path("mapqc-policy.yaml")
     path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | settings))
     Path("look").mkdir()
-    Path("own.py").write_text("def test_has_name(result):\n    assert result.name\n")
+    Path("own.py").write_text("def test_has_name(mapqc_result):\n    assert mapqc_result.name\n")
     before = read_policy(path)
 
     assert main(["calibrate", "--policy", str(path), "--out", "new/policy.yaml", "--seed", "1"]) == 0
