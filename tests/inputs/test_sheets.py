@@ -109,7 +109,7 @@ def test_a_references_sheet_is_pinned_and_must_match(sheet, tmp_path):
     assert checksum in text(under(), "sheet-unpinned")
     assert under().provenance.reference.sample_sheet_sha256 == checksum
     assert under(sample_sheet_sha256=checksum).findings == ()
-    calibration = mapqc_gate.calibrate(policy=tmp_path / "policy.yaml", threads=1)
+    calibration = mapqc_gate.calibrate(policy=tmp_path / "policy.yaml", plant_shifts=False, threads=1)
     assert calibration.policy.reference.sample_sheet_sha256 == checksum
 
     sheet(reference, ["condition"], lambda rows: rows.replace("sample ", "S"))
