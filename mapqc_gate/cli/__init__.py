@@ -3,6 +3,8 @@
 This module and `arguments` import nothing heavy. The module that runs a command is imported after parsing.
 """
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -27,6 +29,10 @@ class UsageError(Exception):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. 0 and 1 are verdicts, so no failure may end in either."""
+    if argv is None:  # the process is ours
+        # Imports make many objects and little garbage. Searching them for it takes a fifth of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a tick that the terminal's encoding lacks must not cost the verdict
     try:
