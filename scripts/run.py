@@ -41,6 +41,7 @@ def main(arguments):
         print("The packages could not be installed; the installer's message is above.", file=sys.stderr)
         return 4
     os.environ["PATH"] = str(BIN) + os.pathsep + os.environ.get("PATH", "")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # uv compiles nothing, so every start would compile every library
     if testing:
         workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
         return subprocess.call([PYTHON, "-m", "pytest", "-ra", *workers, *arguments[1:]], cwd=ROOT)

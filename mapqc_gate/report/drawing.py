@@ -1,25 +1,30 @@
 """Draws the reports, as HTML from the templates and as PDF from that. It works in memory, and writes no file."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 from functools import cache
 from html import escape
 from io import StringIO
+from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
+import jinja2
 import pandas as pd
 from jinja2 import (
     ChoiceLoader,
     DictLoader,
     Environment,
+    FileSystemBytecodeCache,
     FileSystemLoader,
     PrefixLoader,
     StrictUndefined,
     TemplateSyntaxError,
 )
+from jinja2.bccache import Bucket
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from markupsafe import Markup
 from pydantic import BaseModel
@@ -192,7 +197,23 @@ def environment(overrides: Mapping[str, str] | None = None) -> Environment:
 
 @cache
 def _builtin_environment() -> Environment:
-    return _new_environment({})
+    jinja = _new_environment({})
+    jinja.bytecode_cache = _CompiledTemplates(str(resource("templates") / "__pycache__"))
+    return jinja
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Kept as Python keeps compiled modules: beside the source, where that is allowed and possible."""
+
+    def get_source_checksum(self, source: str) -> str:
+        # What a template compiles to also depends on Jinja, and on the settings in this file.
+        return super().get_source_checksum(f"{jinja2.__version__} {Path(__file__).stat().st_mtime_ns} {source}")
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                Path(self.directory).mkdir(exist_ok=True)
+                super().dump_bytecode(bucket)
 
 
 def _new_environment(overrides: Mapping[str, str]) -> Environment:
