@@ -133,7 +133,7 @@ def _merged_types(embeddings: Sequence[Cells], kept_share: float) -> list[list[s
     return [list(labels.categories[(own < kept_share * best) & (best > 0.5)]) for own in purities]
 
 
-def _purity(cells: Cells, labels: "pd.Categorical[str]", order: Ints) -> Floats:
+def _purity(cells: Cells, labels: pd.Categorical, order: Ints) -> Floats:
     """By label, the share of cells whose nearest cell in their own sample has that label too; 0 for a rare label.
 
     Within a sample no batch effect helps to keep types apart. One `order` picks the same cells for every embedding.
