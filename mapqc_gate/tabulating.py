@@ -78,8 +78,9 @@ def _map(mapping: MappedQuery, cells: pd.DataFrame) -> pd.DataFrame:
     # The reference's rows come first, and lack what only the query has.
     own = [column for column in ("state", "sample", "mapqc_score") if column in shown]
     table = shown[own].reindex(range(-len(rows[0]), len(shown))).reset_index(drop=True)
-    table.insert(0, "x", points[:, 0])
-    table.insert(1, "y", points[:, 1])
+    # In float64, as they are read back, so that the map is drawn alike from a result and from its folder.
+    table.insert(0, "x", points[:, 0].astype(np.float64))
+    table.insert(1, "y", points[:, 1].astype(np.float64))
     role = pd.Categorical(np.append(np.full(len(rows[0]), "reference"), query_role), _ROLES)
     table.insert(2, "role", pd.Series(role.remove_unused_categories()))
     known = mapping.reference.cell_type
