@@ -363,7 +363,7 @@ def write_table(frame: pd.DataFrame, name: str, path: Path) -> None:
 def _lines(columns: Iterable[pa.Array]) -> bytes:
     """Arrow's own writer gives `true` and an empty field, which R reads as text."""
     rows = pc.binary_join_element_wise(*(_fields(column).fill_null(_MISSING) for column in columns), ",")
-    return "".join(f"{row}\n" for row in rows.to_pylist()).encode()
+    return "\n".join([*rows.to_pylist(), ""]).encode()
 
 
 def _fields(column: pa.Array) -> pa.Array:
