@@ -1,11 +1,12 @@
 """Array types, small operations that the steps share, and working through an array in slices and on threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,7 +21,6 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 _WORKER = "mapqc-gate"
 _MOST_BY_DEFAULT = 8  # past this, threads mostly wait for the interpreter lock
-_controller = cache(ThreadpoolController)
 
 
 def squared_norms(vectors: Floats) -> Floats:
@@ -70,10 +70,16 @@ def ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:
     return np.asarray(np.divide(top, bottom, out=np.full(np.broadcast(top, bottom).shape, np.nan), where=bottom != 0))
 
 
+@lru_cache(maxsize=1)
+def _controller(imported_modules: int) -> ThreadpoolController:
+    """Slow to make, and out of date after an import, since scipy brings a BLAS of its own."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS's threads from competing with ours. They spin on after a call, so wrap the serial steps too."""
-    with _controller().limit(limits=1, user_api="blas"):
+    with _controller(len(sys.modules)).limit(limits=1, user_api="blas"):
         yield
 
 

@@ -166,8 +166,13 @@ def samples(
         np.bincount(query.sample, each) for each in (table["mapqc_score"].notna(), states.judged, states.stranded)
     )
     set_aside = evidence.set_aside(limits)
-    pair = query.sample.astype(np.intp) * count + types.codes
-    by_type = distant_shares(states, pair, len(cells) * count, evidence.min_cells).reshape(-1, count)
+    # Only the pairs of a sample and a type that occur, since there may be thousands of each.
+    pair, pairs = pd.factorize(query.sample.astype(np.intp) * count + types.codes, sort=True)
+    shares = distant_shares(states, pair, len(pairs), evidence.min_cells)
+    by_type: list[dict[str, float]] = [{} for _ in cells]
+    for each in np.flatnonzero(~np.isnan(shares)):
+        sample, code = divmod(pairs[each], count)
+        by_type[sample][types.names[code]] = shares[each]
     return tuple(
         Sample(
             name=row["name"],
@@ -182,7 +187,7 @@ def samples(
             stranded_cells=stranded[sample],
             set_aside=set_aside[sample],
             distant_share=_known(evidence.by_sample[sample]),
-            by_group={types.names[code]: by_type[sample, code] for code in np.flatnonzero(~np.isnan(by_type[sample]))},
+            by_group=by_type[sample],
         )
         for sample, row in enumerate(query.samples.to_dict("records"))
     )

@@ -77,7 +77,7 @@ def label_agreement(cells: Cells, threads: int | None) -> float | None:
     own = labels[tested]
     if len(own) - np.bincount(own).max() < 3 * constants.NEIGHBORS:
         return None
-    rows, distances = Index(embedding, threads).nearest(embedding[tested], constants.NEIGHBORS + 1)
+    rows, distances = Index.for_few_neighbors(embedding, threads).nearest(embedding[tested], constants.NEIGHBORS + 1)
     # A cell must not vote for itself, and neither may a copy of it.
     voted, _ = _vote(labels[rows[:, 1:]], np.where(distances[:, 1:] > 0, 1, 1e9))
     kinds = int(labels.max()) + 1

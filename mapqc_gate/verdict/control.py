@@ -325,7 +325,7 @@ def batch_advice(evidence: ControlEvidence, groups: Sequence[Group], spread: Spr
     mixing = [group for group in judged if (group.control_share or 0) <= limits.control_share]
     if 4 * sum(group.control_cells for group in mixing) > sum(group.control_cells for group in judged):
         worst = sorted(judged, key=lambda group: -(group.control_share or 0) * group.control_cells)
-        names = [group.name for group in worst if group not in mixing]
+        names = [group.name for group in worst if (group.control_share or 0) > limits.control_share]
         return (
             f"Some cell types mix, but not {listed(names, 4)}. Check that the reference holds these types, from the "
             "same tissue and protocol, and look there for ambient RNA or stress with `mapqc-gate explain`."

@@ -1,13 +1,15 @@
 """The rule from end to end: survey the neighborhoods, run each check, and decide."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from mapqc_gate import tabulating
+from mapqc_gate.engine.arrays import in_background
 from mapqc_gate.inputs.prepare import Prepared
 from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy, Scoring
-from mapqc_gate.models.result import CaseTest, ControlTest, Kept, Provenance, Record
+from mapqc_gate.models.result import CaseTest, Contrast, ControlTest, Kept, Provenance, Record
 from mapqc_gate.tables import Tables
 from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection, tables
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
@@ -30,15 +32,13 @@ def judge(
     baseline = Baseline.of(covariates, mapping, scoring)
     mapping = baseline.apply(mapping)
 
-    survey, controls = survey_controls(mapping, scoring, limits.control_share, threads, progress)
-    spread = placement.Spread.of(query, survey.landmarks)
-    misplaced = placement.misplaced_types(mapping, survey.landmarks)
-    kept = None if mapping.before is None else KeptStructure.of(query, mapping.before, query.embedding)
-    cases = case.case_evidence(mapping, survey.landmarks, scoring.min_cells, limits, confounded)
+    survey, types = Survey(mapping, scoring, threads), cell_types(mapping, threads)
+    # Many small steps hold the interpreter lock, which the survey's large ones leave free.
+    with in_background(lambda: _biology(survey, types, policy, confounded), threads) as biology:
+        controls = settle_controls(survey, limits.control_share, progress)
+        cell_table = tables.cells(survey, controls.states, types)
+        cases, contrasts, kept, structure_check, spread, misplaced = biology()
 
-    types = cell_types(mapping, threads)
-    cell_table = tables.cells(survey, controls.states, types)
-    contrasts = {each.label: case.contrasts(each, types) for each in cases}
     labels = [breakdown.case_label(each, contrasts[each.label], cell_table) for each in cases]
     all_contrasts = [contrast for own in contrasts.values() for contrast in own]
     groups = breakdown.groups(survey, controls, types, all_contrasts, kept, misplaced or {}, limits)
@@ -55,7 +55,7 @@ def judge(
         placement.cases_mapped(query, survey.landmarks),
         *([covariate_check(covariates, query)] if covariates else []),
         case_test,
-        structure(mapping, kept, policy, threads),
+        structure_check,
         placement.spread_check(spread, control_test),
         placement.placement(query, misplaced, control_test),
         *second_opinions,
@@ -92,18 +92,48 @@ def judge(
     return record, tabulating.tables(survey.mapping, survey.neighborhoods, survey.scorer.codes, cell_table)
 
 
+class _Biology(NamedTuple):
+    """What the embeddings show without any neighborhoods."""
+
+    cases: list[case.CaseEvidence]
+    contrasts: dict[str, list[Contrast]]
+    kept: KeptStructure | None
+    structure: Check
+    spread: placement.Spread | None
+    misplaced: dict[str, placement.Misplaced] | None
+
+
+def _biology(survey: Survey, types: CellTypes, policy: Policy, confounded: Collection[str]) -> _Biology:
+    mapping, landmarks, query = survey.mapping, survey.landmarks, survey.mapping.query
+    cases = case.case_evidence(mapping, landmarks, survey.scoring.min_cells, policy.limits, confounded)
+    kept = None if mapping.before is None else KeptStructure.of(query, mapping.before, query.embedding)
+    return _Biology(
+        cases=cases,
+        contrasts={each.label: case.contrasts(each, types) for each in cases},
+        kept=kept,
+        structure=structure(mapping, kept, policy),
+        spread=placement.Spread.of(query, landmarks),
+        misplaced=placement.misplaced_types(mapping, landmarks),
+    )
+
+
 def survey_controls(
     mapping: MappedQuery, scoring: Scoring, limit: float, threads: int | None, progress: Progress | None = None
 ) -> tuple[Survey, control.ControlEvidence]:
-    """Draw neighborhoods until more could not change the control test, or the budget is spent."""
     survey = Survey(mapping, scoring, threads)
-    budget = min(scoring.n_neighborhoods or scoring.max_neighborhoods, len(mapping.query))
+    return survey, settle_controls(survey, limit, progress)
+
+
+def settle_controls(survey: Survey, limit: float, progress: Progress | None = None) -> control.ControlEvidence:
+    """Draw neighborhoods until more could not change the control test, or the budget is spent."""
+    scoring = survey.scoring
+    budget = min(scoring.n_neighborhoods or scoring.max_neighborhoods, len(survey.mapping.query))
     planned = min(scoring.n_neighborhoods or constants.FIRST_ROUND, budget)
     while True:
         survey.extend(planned, progress)
         evidence = control.ControlEvidence.of(survey)
         if planned == budget or not evidence.needs_more_neighborhoods(limit):
-            return survey, evidence
+            return evidence
         planned = min(2 * planned, budget)
 
 

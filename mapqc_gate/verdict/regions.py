@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class Difference:
     paired: bool
     confidence: float = constants.CASE_CONFIDENCE
 
-    @property
+    @cached_property
     def allowance(self) -> float:
         """The most that the donors' own differences would add, by the F distribution."""
         directions = constants.DONOR_DIRECTIONS
@@ -202,21 +203,21 @@ class Comparison:
             cells.take(members, axis=0), self.unit.take(members), len(self.donor), self.min_cells
         )
         in_cases, in_controls = present & self.is_case, present & ~self.is_case
-        cases, controls = means[in_cases], means[in_controls]
-        donors = self.donor[in_cases]
-        pairs, first, second = np.intersect1d(donors, self.donor[in_controls], return_indices=True)
-        paired = len(pairs) >= max(constants.SURE_DONORS, len(cases) / 2)
+        cases, controls, donors = means[in_cases], means[in_controls], self.donor[in_cases]
+        first, second = np.nonzero(donors[:, None] == self.donor[in_controls])
+        paired = len(first) >= max(constants.SURE_DONORS, len(cases) / 2)
         if paired:
-            donors, changes = pairs, cases[first] - controls[second]
-            freedom, variance = len(pairs) - 1, changes.var(axis=0, ddof=1).sum() / len(pairs)
+            donors, changes, freedom = donors[first], cases[first] - controls[second], len(first) - 1
+            mean, squares = _mean_and_squares(changes)
+            variance = squares / freedom / len(changes)
         else:
-            changes, freedom = cases - controls.mean(axis=0), len(cases) + len(controls) - 2
-            among_donors = (cases.var(axis=0).sum() * len(cases) + controls.var(axis=0).sum() * len(controls)) / freedom
-            variance = among_donors * (1 / len(cases) + 1 / len(controls))
-        mean = changes.mean(axis=0)
+            control_mean, control_squares = _mean_and_squares(controls)
+            changes, freedom = cases - control_mean, len(cases) + len(controls) - 2
+            mean, squares = _mean_and_squares(changes)
+            variance = (squares + control_squares) / freedom * (1 / len(cases) + 1 / len(controls))
         shifts = dict(zip(donors.tolist(), (changes @ mean / max(np.linalg.norm(mean), 1e-30)).tolist(), strict=True))
         return Difference(
-            float(mean @ mean), float(variance), freedom, shifts, len(pairs if paired else controls), paired
+            float(mean @ mean), float(variance), freedom, shifts, len(first if paired else controls), paired
         )
 
 
@@ -249,6 +250,12 @@ def _equal_cap(sizes: Ints, total: int) -> int:
             return total // (len(sizes) - taken)
         total -= size
     return int(sizes.max(initial=0))
+
+
+def _mean_and_squares(rows: Floats) -> tuple[Floats, float]:
+    """The mean row, and the sum of squared deviations from it."""
+    mean = rows.sum(axis=0) / len(rows)
+    return mean, float(np.square(rows - mean).sum())
 
 
 def _whitened_means(cells: Floats, unit: Ints, units: int, min_cells: int) -> tuple[Floats, Bools]:

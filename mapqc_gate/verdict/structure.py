@@ -99,13 +99,13 @@ def shifts_between(cells: Floats, code: Ints) -> Floats:
     return np.asarray(squared_lengths / np.sqrt((variances + variances.T) / 2 + 1e-60))
 
 
-def structure(mapping: MappedQuery, kept: KeptStructure | None, policy: Policy, threads: int | None) -> Check:
+def structure(mapping: MappedQuery, kept: KeptStructure | None, policy: Policy) -> Check:
     """By the earlier embedding if there is one, and by the cell type labels."""
     name, limit = CheckName.STRUCTURE, policy.limits.structure
     query = mapping.query
-    agreement, side = label_agreement(query, threads), "query"
+    agreement, side = label_agreement(query, threads=1), "query"
     if agreement is None:
-        agreement, side = label_agreement(mapping.reference, threads), "reference"
+        agreement, side = label_agreement(mapping.reference, threads=1), "reference"
     share = kept.share if kept else None
 
     if kept and share is not None and (share < limit or kept.merged > constants.MAIN_TYPES):
