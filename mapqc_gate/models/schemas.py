@@ -4,11 +4,12 @@ import json
 
 from mapqc_gate import resource
 from mapqc_gate.models import Model
+from mapqc_gate.models.audit import Audit
 from mapqc_gate.models.manifest import Submission
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
 
-_MODELS: dict[str, type[Model]] = {"submission": Submission, "policy": Policy, "result": Record}
+_MODELS: dict[str, type[Model]] = {"submission": Submission, "policy": Policy, "result": Record, "audit": Audit}
 
 
 def schemas() -> dict[str, str]:
