@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 COMPONENTS = 50
 VARIABLE_GENES = 2000
 FITTED_CELLS = 10_000
+_TARGET = 10_000  # counts a cell
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +43,26 @@ class Tile:
 class Expression:
     genes: NDArray[np.str_]
     """Symbols where the file has them. They may repeat."""
-    tiles: Callable[[], Iterator[Tile]]
-    """Starts a pass over the log-normalised values. Cells are numbered as in the query."""
+    stored: Callable[[NDArray[np.intp] | slice], Iterator[Tile]]
+    """Starts a pass over some of the query's cells, with the values as they are stored."""
     detected: NDArray[np.float64]
     """Genes detected in each cell."""
     counts: NDArray[np.float64] | None
     """Each cell's total; None where the values came log-normalised."""
+    position: NDArray[np.float64]
+    """Of each cell along an arbitrary direction through the genes, to order cells by neither rows nor names."""
     source: str
     """Where it was read from, in words."""
+
+    def tiles(self, cells: NDArray[np.intp] | slice = _ALL, genes: NDArray[np.intp] | None = None) -> Iterator[Tile]:
+        """A pass over the log-normalised values. Cells and genes are numbered afresh in the order given."""
+        scale = None if self.counts is None else _TARGET / np.where(self.counts > 0, self.counts, 1)[cells]
+        for whole in self.stored(cells):
+            tile = whole if genes is None else whole.columns(genes)
+            if scale is not None:
+                scale_by_value = np.repeat(scale[tile.cells], np.diff(tile.values.indptr))
+                tile = tile.holding(np.log1p(tile.values.data * scale_by_value))
+            yield tile
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,11 +127,11 @@ def principal_components(expression: Expression) -> NDArray[np.float32]:
     from scipy.linalg import eigh
     from threadpoolctl import threadpool_limits
 
-    n_cells, fitted = len(expression.detected), _cells_to_fit(expression)
-    row_in_sample = np.full(n_cells, -1)
-    row_in_sample[fitted] = np.arange(len(fitted))
-    sums = MomentSums(np.where(row_in_sample >= 0, 0, -1), 1, len(expression.genes))
-    for tile in expression.tiles():
+    n_cells = len(expression.detected)
+    n_fitted = min(n_cells, FITTED_CELLS)
+    fitted = np.argsort(expression.position, kind="stable")[np.arange(n_fitted) * n_cells // n_fitted]
+    sums = MomentSums(np.zeros(n_fitted, int), 1, len(expression.genes))
+    for tile in expression.tiles(fitted):
         sums.add(tile)
     genes = _variable_genes(sums.moments[0])
     if not len(genes):
@@ -125,10 +139,9 @@ def principal_components(expression: Expression) -> NDArray[np.float32]:
     moments = sums.moments[0].of(genes)
     deviation = np.sqrt(moments.variance)
 
-    sample = np.zeros((len(fitted), len(genes)), np.float32)
-    for tile in expression.tiles():
-        part, rows = tile.columns(genes), np.flatnonzero(row_in_sample[tile.cells] >= 0)
-        sample[np.ix_(row_in_sample[part.cells[rows]], part.genes)] = part.values[rows].toarray()
+    sample = np.zeros((n_fitted, len(genes)), np.float32)
+    for tile in expression.tiles(fitted, genes):
+        sample[np.ix_(tile.cells, tile.genes)] = tile.values.toarray()
     sample -= moments.mean
     sample /= deviation
     # As many components as genes would be the whole expression in other axes, and `pack` shares the result.
@@ -139,20 +152,9 @@ def principal_components(expression: Expression) -> NDArray[np.float32]:
 
     # Centering the genes would make the tiles dense, so the mean is projected apart.
     embedding = np.tile(-moments.mean @ loadings, (n_cells, 1))
-    for tile in expression.tiles():
-        part = tile.columns(genes)
-        embedding[part.cells] += part.values @ loadings[part.genes]
+    for tile in expression.tiles(genes=genes):
+        embedding[tile.cells] += tile.values @ loadings[tile.genes]
     return np.asarray(embedding, np.float32)
-
-
-def _cells_to_fit(expression: Expression) -> NDArray[np.intp]:
-    """Evenly spaced along an arbitrary direction through the genes, so that neither rows nor names play a part."""
-    direction = np.sin(np.arange(1.0, len(expression.genes) + 1))
-    position = np.zeros(len(expression.detected))
-    for tile in expression.tiles():
-        position[tile.cells] += tile.values @ direction[tile.genes]
-    count = min(len(position), FITTED_CELLS)
-    return np.argsort(position, kind="stable")[np.arange(count) * len(position) // count]
 
 
 def _variable_genes(moments: Moments) -> NDArray[np.intp]:

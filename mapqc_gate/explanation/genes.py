@@ -276,7 +276,7 @@ class GeneTest:
 
 @dataclass(frozen=True, eq=False)
 class _Support:
-    """For each of a test's genes, where else it _also_raised."""
+    """For each of a test's genes, where else it is raised."""
 
     donors_tested: int
     donors: NDArray[np.intp]
@@ -362,10 +362,9 @@ def _follow_up(expression: Expression, labels: CellLabels, tests: dict[int, Gene
     wanted = np.unique(np.concatenate([test.genes for test in tests.values()]))
     followed = {code: _FollowUp(labels, code, test) for code, test in tests.items()}
     if len(wanted):
-        for tile in expression.tiles():
-            narrow = tile.columns(wanted)
+        for tile in expression.tiles(genes=wanted):
             for code, sums in followed.items():
-                sums.add(narrow.columns(np.searchsorted(wanted, tests[code].genes)))
+                sums.add(tile.columns(np.searchsorted(wanted, tests[code].genes)))
     return {code: sums.support() for code, sums in followed.items()}
 
 

@@ -97,10 +97,7 @@ def measure(
 
 def donors(query: Cells) -> tuple[Ints, Replicates]:
     """A code for each cell's donor, and the word for them. A sample without a donor stands for one."""
-    samples = query.samples
-    known = samples["donor"].notna()
-    keys = pd.MultiIndex.from_arrays([samples["dataset"], known, samples["donor"].where(known, samples["name"])])
-    return keys.factorize()[0][query.sample], "donors" if known.any() else "samples"
+    return query.donor[query.sample], "donors" if query.samples["donor"].notna().any() else "samples"
 
 
 def summary(measured: CellValues, cells: pd.DataFrame) -> SecondOpinion:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,10 @@ class ExpressionSource:
 
     def read(self) -> Expression:
         """Raises `InvalidInput`."""
+        return self._surveyed
+
+    @cached_property  # both the earlier embedding and the gene test ask for it, and it takes a pass over the file
+    def _surveyed(self) -> Expression:
         from mapqc_gate.io.expression import matching_rows, read_expression
 
         if self.other is None:

@@ -1,8 +1,8 @@
-"""Finds the query's expression, tells counts from log-normalised values, and serves them log-normalised."""
+"""Finds the query's expression, reads it in tiles, and tells counts from log-normalised values."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -30,7 +30,6 @@ VALUES_A_TILE = 1 << 21
 _MOST_FOR_WHOLE_CHUNKS = 1 << 25
 _SYMBOL_COLUMNS = ("feature_name", "gene_symbols", "gene_symbol", "gene_name", "gene_names", "symbol", "Symbol")
 _TRIED = ("raw", "counts", "X")  # those most likely to hold every gene come first
-_TARGET = 10_000
 _LARGEST_LOG = 20  # log2 of a million, so no log-normalised value is larger
 _GIVE = "Give the query's counts or log-normalised values with --expression FILE, or name them with --layer."
 
@@ -108,38 +107,28 @@ def _holder(data: AnnData | Path) -> str:
 
 
 def _read(data: AnnData | Path, modality: str | None, rows: NDArray[np.intp], name: str, source: str) -> Expression:
-    def stored() -> Iterator[Tile]:
+    def stored(cells: NDArray[np.intp] | slice) -> Iterator[Tile]:
         with reading(f"The expression in {source}"), _opened(data, modality) as adata:
-            yield from read_tiles(_matrices(adata)[name], rows)
+            yield from read_tiles(_matrices(adata)[name], rows[cells])
 
     with reading(f"The expression in {source}"), _opened(data, modality) as adata:
         cells, columns = _matrices(adata)[name].shape
         if cells != len(adata.obs):
             raise ValueError("it does not have a row for each cell")
         genes = _gene_names(adata.raw.var if name == "raw" and adata.raw is not None else adata.var, columns)
-    detected, counts = _survey(stored, len(rows), source)
-    if counts is None:
-        return Expression(genes, stored, detected, None, source)
-    scale = _TARGET / np.where(counts > 0, counts, 1)
-
-    def normalised() -> Iterator[Tile]:
-        for tile in stored():
-            scale_by_value = np.repeat(scale[tile.cells], np.diff(tile.values.indptr))
-            yield tile.holding(np.log1p(tile.values.data * scale_by_value))
-
-    return Expression(genes, normalised, detected, counts, source)
+    return Expression(genes, stored, *_survey(stored(slice(None)), len(rows), source), source)
 
 
 def _survey(
-    tiles: Callable[[], Iterator[Tile]], cells: int, source: str
-) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
-    """Each cell's detected genes and, if the values are counts, its total."""
+    tiles: Iterator[Tile], cells: int, source: str
+) -> tuple[NDArray[np.float64], NDArray[np.float64] | None, NDArray[np.float64]]:
+    """Each cell's detected genes, its total if the values are counts, and its position."""
 
     def refuse(what: str) -> InvalidInput:
         return InvalidInput(codes.EXPRESSION_VALUES(f"The expression in {source} {what}.", _GIVE))
 
-    detected, total, fractions, largest = np.zeros((4, cells))
-    for tile in tiles():
+    detected, total, fractions, largest, position = np.zeros((5, cells))
+    for tile in tiles:
         data = tile.values.data
         if not np.isfinite(data).all():
             raise refuse("has missing or infinite values")
@@ -147,6 +136,7 @@ def _survey(
             raise refuse("has negative values, as scaled genes and embeddings do")
         detected[tile.cells] += np.diff(tile.values.indptr)
         total[tile.cells] += tile.values.sum(axis=1)
+        position[tile.cells] += tile.values @ np.sin(tile.genes + 1.0)
         fractions[tile.cells] += tile.holding(np.abs(data - np.rint(data))).values.sum(axis=1)
         largest[tile.cells] = np.maximum(largest[tile.cells], tile.values.max(axis=1).toarray().ravel())
     if not detected.any():
@@ -154,11 +144,11 @@ def _survey(
     # Counts need not be whole: they may be corrected for soup, or normalised and not yet logged.
     fractional = fractions > 0
     if not fractional.any() or largest[fractional].max() > _LARGEST_LOG:
-        return detected, total
+        return detected, total, position
     whole = ~fractional & ((detected >= 10) | (largest > _LARGEST_LOG))  # a few logs can be whole by chance
     if whole.any():
         raise refuse(f"mixes counts ({counted(int(whole.sum()), 'cell')}) with log-normalised values")
-    return detected, None
+    return detected, None, position
 
 
 @contextmanager
