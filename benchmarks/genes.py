@@ -55,7 +55,8 @@ def test(path: Path) -> None:
 
     with h5py.File(path) as file:
         obs = anndata.io.read_elem(file["obs"])
-    cells = obs.assign(state=np.where(obs["diseased"], "distant", "close"), control=obs["condition"] == "healthy")
+    state = np.where(obs["diseased"], "distant", "close")
+    cells = obs.assign(state=state, control=obs["condition"] == "healthy", case_specific=False)
     group = Group(name="type 2", status="case-specific", control_cells=0, case_cells=0)
     expression = read_expression(path, np.arange(len(obs)))
     (comparison,) = compare_genes(expression, cells, obs["donor"].cat.codes.to_numpy(), [group])

@@ -1,6 +1,7 @@
 """The genes behind a cell type's distant cells, and whether they suggest a cell state or an artifact.
 
 One pass over the expression tests every gene, distant against close cells. A second follows up the strongest.
+A disease state need not be distant from the reference. Where it is not, its case-specific cells take that side.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from mapqc_gate.models.explanation import (
     Measure,
     Quality,
     Replicates,
+    Selection,
 )
 from mapqc_gate.models.findings import Finding, all_quoted, counted, quoted
 from mapqc_gate.models.result import Group
@@ -76,23 +78,31 @@ def compare_genes(
     """A comparison for each of `groups`. `cells` is a result's table of cells, and `donor` a code for each."""
     type_codes, type_labels = pd.factorize(cells["cell_type"], use_na_sentinel=False)
     type_names = [str(label) for label in type_labels]
+    distant, specific = cells["state"].isin(["distant", "stranded"]).to_numpy(), cells["case_specific"].to_numpy(bool)
+    by_specific = np.bincount(type_codes, specific & distant) < np.bincount(type_codes, specific) / 2
+    selected = np.where(by_specific[type_codes], specific, distant)
     labels = CellLabels(
         cell_type=type_codes,
         donor=donor,
         control=cells["control"].to_numpy(bool),
         sample=pd.factorize(cells["sample"])[0],
-        distant=cells["state"].isin(["distant", "stranded"]).to_numpy(),
-        close=(cells["state"] == "close").to_numpy(),
+        distant=selected,
+        close=(cells["state"] == "close").to_numpy() & ~selected,
     )
     comparisons, testable = {}, []
     for group in groups:
         code = type_names.index(group.name)
-        distant, close = (int(side.sum()) for side in labels.distant_and_close(code))
-        reading = f"Not compared: the test needs {_MIN_CELLS} distant and {_MIN_CELLS} close cells of this type."
+        selection: Selection = "case-specific" if by_specific[code] else "distant"
+        sizes = [int(side.sum()) for side in labels.distant_and_close(code)]
         comparisons[code] = Comparison(
-            group=group.name, status=group.status, distant_cells=distant, close_cells=close, reading=reading
+            group=group.name,
+            status=group.status,
+            selection=selection,
+            distant_cells=sizes[0],
+            close_cells=sizes[1],
+            reading=f"Not compared: the test needs {_MIN_CELLS} {selection} and {_MIN_CELLS} close cells of this type.",
         )
-        if min(distant, close) >= _MIN_CELLS:
+        if min(sizes) >= _MIN_CELLS:
             testable.append(code)
     if not testable:
         return tuple(comparisons.values())
@@ -102,10 +112,11 @@ def compare_genes(
     tests, shares = run_gene_tests(expression, labels, testable, family_columns)
     family_shares = {family: shares[:, i] for i, family in enumerate(_MEASURED_FAMILIES) if members[family].any()}
     for code, support in _follow_up(expression, labels, tests).items():
-        genes = _genes(tests[code], support, expression.genes, members, type_names)
+        selection = comparisons[code].selection
+        genes = _genes(tests[code], support, expression.genes, members, type_names, selection)
         quality = _cell_quality(expression, family_shares, *labels.distant_and_close(code))
         passing, donors = tests[code].passing, support.donors_tested
-        reading = _reading(genes, passing, quality, donors, replicates)
+        reading = _reading(genes, passing, quality, donors, replicates, selection)
         outcome = {"genes": genes, "quality": quality, "passing": passing, "donors": donors, "reading": reading}
         comparisons[code] = comparisons[code].model_copy(update=outcome)
     return tuple(comparisons.values())
@@ -151,9 +162,10 @@ def _genes(
     symbols: NDArray[np.str_],
     members: dict[str, Bools],
     types: Sequence[str],
+    selection: Selection,
 ) -> tuple[Gene, ...]:
     sets: dict[CellSet, Moments] = {
-        "distant cases": test.cases,
+        "distant cases" if selection == "distant" else "case-specific": test.cases,
         "distant controls": test.controls,
         "close": test.close,
         "other cell types": test.others,
@@ -214,7 +226,12 @@ def _quality(measure: Measure, distant: float, close: float) -> Quality:
 
 
 def _reading(
-    genes: Sequence[Gene], passing: int, measures: Sequence[Quality], donors: int, replicates: Replicates
+    genes: Sequence[Gene],
+    passing: int,
+    measures: Sequence[Quality],
+    donors: int,
+    replicates: Replicates,
+    selection: Selection,
 ) -> str:
     """A few sentences. `donors` were tested, and `replicates` is the word for them."""
     leading = genes[:LEADING_GENES]
@@ -226,17 +243,17 @@ def _reading(
     if not leading:
         return f"No gene passes the test and the filters. {artifact}"
 
-    higher = f"{passing:,} {'gene is' if passing == 1 else 'genes are'} higher in distant cells."
+    higher = f"{passing:,} {'gene is' if passing == 1 else 'genes are'} higher in {selection} cells."
     if donors > 1:
         held = f"{sum(gene.donors > 1 for gene in leading)} hold in two or more {replicates}"
     else:
-        held = f"none can be confirmed, as fewer than two {replicates} have enough distant cells"
-    if leading[0].in_controls is None:
-        controls = "too few controls are distant to test them"
-    else:
-        controls = f"{sum(bool(gene.in_controls) for gene in leading)} show in distant controls too"
+        held = f"none can be confirmed, as fewer than two {replicates} have enough {selection} cells"
+    if leading[0].in_controls is not None:
+        held += f"; {sum(bool(gene.in_controls) for gene in leading)} show in distant controls too"
+    elif selection == "distant":
+        held += "; too few controls are distant to test them"
     among = f"Of the top {len(leading)}" if passing > len(leading) else "Of these"
-    return f"{higher} {among}, {held}; {controls}. {artifact}"
+    return f"{higher} {among}, {held}. {artifact}"
 
 
 # The two passes over the expression
@@ -251,6 +268,7 @@ class CellLabels:
     control: Bools
     sample: Ints
     distant: Bools
+    """Or case-specific, in a type whose `Selection` is that."""
     close: Bools
 
     def distant_and_close(self, cell_type: int) -> tuple[Bools, Bools]:

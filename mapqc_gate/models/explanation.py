@@ -8,7 +8,8 @@ from mapqc_gate.models.policy import Opinion
 
 Mark = Literal["ambient", "stress", "ribosomal", "mitochondrial"]
 Replicates = Literal["donors", "samples"]
-CellSet = Literal["distant cases", "distant controls", "close", "other cell types"]
+Selection = Literal["distant", "case-specific"]
+CellSet = Literal["case-specific", "distant cases", "distant controls", "close", "other cell types"]
 Measure = Literal["counts", "detected genes", "MALAT1", "mitochondrial", "ribosomal", "stress"]
 
 
@@ -66,7 +67,7 @@ class Gene(Model):
     donors: int
     """Donors whose own distant cells show it."""
     in_controls: bool | None
-    """Whether distant control cells show it; None where they are too few."""
+    """Whether distant control cells show it; None where they are too few, or case-specific cells were compared."""
     marks: tuple[Mark, ...] = ()
     """The kinds of artifact that it may be."""
     source: str | None = None
@@ -93,6 +94,8 @@ class Comparison(Model):
 
     group: str
     status: GroupStatus
+    selection: Selection = "distant"
+    """The cells that were compared with close ones. Every field that is named for distant cells describes these."""
     distant_cells: int
     close_cells: int
     reading: str

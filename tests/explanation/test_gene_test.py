@@ -27,11 +27,11 @@ def expression_of(adata):
     return read_expression(adata, np.arange(adata.n_obs))
 
 
-def compare(adata, distant=None):
+def compare(adata, distant=None, specific=False):
     """The comparison in `type 2`, taking the diseased cells as the distant ones."""
     obs = adata.obs
     state = np.where(obs["diseased"] if distant is None else distant, "distant", "close")
-    cells = obs.assign(state=state, control=obs["condition"] == "healthy")
+    cells = obs.assign(state=state, control=obs["condition"] == "healthy", case_specific=specific)
     group = Group(name="type 2", status="case-specific", control_cells=0, case_cells=0)
     return compare_genes(expression_of(adata), cells, obs["donor"].cat.codes.to_numpy(), [group])[0]
 
@@ -121,6 +121,18 @@ def test_whether_distant_controls_show_a_gene(query, shared):
     changed.obs["diseased"] = distant if shared else obs["diseased"]
     assert [gene.in_controls for gene in compare(with_counts(changed), distant).genes[:6]] == [shared] * 6
     assert compare(with_counts(query)).genes[0].in_controls is None
+
+
+@pytest.mark.parametrize(("share", "selection"), [(0, "case-specific"), (0.4, "case-specific"), (0.6, "distant")])
+def test_case_specific_cells_are_compared_where_most_are_not_distant(query, share, selection):
+    adata, diseased = with_counts(query), query.obs["diseased"]
+    distant = diseased & (np.random.default_rng(0).random(query.n_obs) < share)
+    comparison = compare(adata, distant, specific=diseased)
+    expected = compare(adata, distant if selection == "distant" else diseased)
+    assert comparison.selection == selection
+    assert (comparison.distant_cells, comparison.close_cells) == (expected.distant_cells, expected.close_cells)
+    assert [gene.t for gene in comparison.genes] == [gene.t for gene in expected.genes]
+    assert ("distant" in f"{comparison.reading} {comparison.genes[0].levels}") == (selection == "distant")
 
 
 def test_a_type_without_close_cells_is_not_compared(query):
