@@ -6,7 +6,10 @@ both. Every file, limit, parameter, waiver and rule comes from the caller.
 
 from __future__ import annotations
 
+import re
+from base64 import b64decode
 from collections.abc import Iterator, Mapping
+from io import BytesIO
 from math import isclose
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +17,7 @@ from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from mapqc_gate.api import check
 from mapqc_gate.explaining import explain
@@ -38,6 +42,7 @@ Part = Literal["version", "verdict", "input", "policy", "check", "figure", "tabl
 _FILE_FLAGS = ("reference", "expression", *(flag.keyword for flag in FLAGS.values() if flag.kind is Kind.FILE))
 _POLICY_KEYS = {"policy_sha256", "rules_sha256", "overrides", "parameters", "derived", "limits", "settings"}
 _FILE_NAMES = {"file", "sample_sheet"}
+_PNG = re.compile(rb"data:image/png;base64,([A-Za-z0-9+/=]*)")
 _VERSION_1 = (
     "This is a version 1 result, whose rule this release no longer has, so it cannot be computed again. "
     "Run `mapqc-gate check` into a new folder; `mapqc-gate diff` then shows whether the verdict has changed."
@@ -77,6 +82,8 @@ class Verification(Model):
             return f"not verified: the result says {self.verdict}, and this release cannot confirm it."
         if self.recomputed is not self.verdict:
             return f"not verified: the result says {self.verdict}, but these inputs give {self.recomputed}."
+        if all(difference.part == "report" for difference in self.differences):
+            return f"not verified: the verdict, {self.verdict}, and its figures hold, but not the reports beside them."
         return f"not verified: these inputs give {self.verdict} too, but not this result."
 
 
@@ -126,7 +133,7 @@ def verify(
         recomputed=again.verdict,
         overrides=again.provenance.overrides,
         differences=tuple(differences),
-        notes=(*_notes(stored, again), *(_missing_inputs(stored, again) if differences else ())),
+        notes=(*_notes(stored, again), *(_hints(stored, again) if differences else ())),
     )
 
 
@@ -164,7 +171,8 @@ def _notes(stored: Record, again: Record) -> Iterator[str]:
         yield "The data was given in memory, so the checksum of its file was not compared."
 
 
-def _missing_inputs(stored: Record, again: Record) -> Iterator[str]:
+def _hints(stored: Record, again: Record) -> Iterator[str]:
+    """Innocent reasons for a difference."""
     before, now = stored.provenance, again.provenance
     if before.manifest and not now.manifest:
         yield f"The result was made from the manifest {quoted(before.manifest)}. Give that as the input."
@@ -174,6 +182,8 @@ def _missing_inputs(stored: Record, again: Record) -> Iterator[str]:
         if keyword in before.flags and keyword not in now.flags:
             flag = f"{option_name(keyword)} {_shown(before.flags[keyword])}"
             yield f"The result was made with {flag}, which a result may not supply. Give it, if you accept it."
+    if others := [f"{name} {number}" for name, number in before.versions.items() if now.versions.get(name) != number]:
+        yield f"The result was made with other versions: {', '.join(others)}."
 
 
 def _record_differences(stored: Record, again: Record) -> Iterator[Difference]:
@@ -268,7 +278,7 @@ def _frame_differences(old: pd.DataFrame, new: pd.DataFrame) -> Iterator[str]:
 
 
 def _report_differences(folder: Path, stored: Record, tables: Tables, branding: Branding) -> Iterator[Difference]:
-    """The reports that are there must be what the stored figures draw, in the policy's look, byte for byte."""
+    """The reports that are there must be what the stored figures draw, in the policy's look."""
     if storage.read_branding(folder) != branding:
         what = f"{storage.BRANDING} does not hold the policy's name, logo and templates"
         yield Difference(part="report", what=what)
@@ -278,7 +288,22 @@ def _report_differences(folder: Path, stored: Record, tables: Tables, branding: 
     indexed = (folder / storage.HTML).exists() and b'href="../index.html"' in (folder / storage.HTML).read_bytes()
     drawing.add_result(stored, tables, branding, pdf=(folder / storage.PDF).exists(), indexed=indexed)
     for name in (*storage.REPORTS, storage.PDF):
-        if (folder / name).exists() and (folder / name).read_bytes() != drawing.files.get(name):
+        if (folder / name).exists() and not _same_report((folder / name).read_bytes(), drawing.files.get(name, b"")):
             cause = "was edited, or drawn with other fonts or libraries" if name == storage.PDF else "was edited"
-            what = f"{name} {cause}. `mapqc-gate report` draws it again from the result, which itself holds"
-            yield Difference(part="report", what=what)
+            yield Difference(part="report", what=f"{name} {cause}. `mapqc-gate report` draws it again")
+
+
+def _same_report(stored: bytes, drawn: bytes) -> bool:
+    """Byte for byte, but for the compression of its pictures, which depends on how Pillow was built."""
+    old, new = _PNG.split(stored), _PNG.split(drawn)
+    return old[::2] == new[::2] and all(map(_same_picture, old[1::2], new[1::2]))
+
+
+def _same_picture(stored: bytes, drawn: bytes) -> bool:
+    if stored == drawn:
+        return True
+    try:
+        old, new = (Image.open(BytesIO(b64decode(each)), formats=["PNG"]) for each in (stored, drawn))
+        return old.size == new.size and old.convert("RGBA").tobytes() == new.convert("RGBA").tobytes()
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return False

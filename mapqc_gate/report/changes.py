@@ -6,6 +6,7 @@ from typing import Literal
 from mapqc_gate.models import Model
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.findings import counted
+from mapqc_gate.models.policy import Scoring
 from mapqc_gate.models.result import Input, Provenance, Record
 from mapqc_gate.report import markdown, text
 
@@ -158,8 +159,9 @@ def _policy_changes(old: Record, new: Record) -> list[str]:
 
 
 def _numbers(provenance: Provenance) -> dict[str, object]:
-    scoring = {key: "derived" if key in provenance.derived else value for key, value in provenance.parameters}
-    del scoring["seed"]
+    """The limits and parameters as the policy set them. Those that the data settled are left at their defaults."""
+    asked = Scoring().model_dump() | provenance.parameters.model_dump(exclude=set(provenance.derived))
+    scoring = {key: "derived" if value is None else value for key, value in asked.items() if key != "seed"}
     return {"limits": dict(provenance.limits), "scoring": scoring}
 
 

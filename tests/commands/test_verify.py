@@ -1,14 +1,18 @@
 import gzip
 import hashlib
 import json
+import re
 import shutil
+from base64 import b64decode, b64encode
 from dataclasses import replace
 from datetime import UTC, datetime
+from io import BytesIO
 from pathlib import Path
 
 import anndata
 import pytest
 import yaml
+from PIL import Image, ImageOps
 
 import mapqc_gate
 from mapqc_gate.cli import main
@@ -93,7 +97,10 @@ def test_flags_a_seed_and_a_name_need_no_retyping_and_are_shown(capsys):
 
 
 def test_a_result_from_memory_verifies_against_the_file():
-    mapqc_gate.check(anndata.read_h5ad("joint.h5ad"), seed=2, **COLUMNS).save("python")
+    result = mapqc_gate.check(anndata.read_h5ad("joint.h5ad"), seed=2, **COLUMNS)
+    result.save("python", pdf=True)
+    map_table = storage.read_table("map", Path("python/map.csv.gz"))
+    assert map_table["x"].tolist() == result.tables.map["x"].tolist()  # or the map might be drawn a pixel apart
     answer = mapqc_gate.verify("python", "joint.h5ad")
     assert answer
     assert "the built-in limits apply, with the seed 2" in answer.notes[0]
@@ -187,6 +194,20 @@ def test_the_files_beside_a_genuine_result_count():
     assert "branding.json" in found(verified("results/bad", BAD), "report")
     Path("results/bad/cells.csv.gz").write_bytes(gzip.compress(b"cell\n"))
     assert "cells.csv.gz lacks the columns" in found(verified("results/bad", BAD), "table")
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_pictures_are_compared_by_their_pixels(mirrored):
+    def saved_again(match):
+        picture, stream = Image.open(BytesIO(b64decode(match[1]))), BytesIO()
+        (ImageOps.mirror(picture) if mirrored else picture).save(stream, "PNG", compress_level=0)
+        return b"png;base64," + b64encode(stream.getvalue())
+
+    page = Path("results/good/report.html")
+    content, pictures = re.subn(rb"png;base64,([\w+/=]+)", saved_again, page.read_bytes())
+    page.write_bytes(content)
+    assert pictures
+    assert verified("results/good", GOOD).verified is not mirrored
 
 
 def test_what_cannot_be_verified_gets_a_clear_answer(capsys):

@@ -57,6 +57,7 @@ def test_sizes_that_follow_the_data_are_no_change_of_policy():
         for record, k, limits in ((PASS, 500, Limits()), (REJECTED, 600, Limits(structure=0.4)))
     )
     assert causes(old, new) == ["policy: limits.structure: 0.3 -> 0.4"]
+    assert causes(PASS, new) == ["policy: limits.structure: 0.3 -> 0.4"]  # nothing was derived
 
 
 def test_a_waiver_is_named_when_it_comes_and_when_it_goes():
