@@ -16,7 +16,6 @@ from mapqc_gate.inputs.samples import RawSample, Role, by_id
 from mapqc_gate.inputs.sheets import SHEET_FIELDS
 from mapqc_gate.io.cells import (
     MAX_QUERY_SAMPLES,
-    MAX_SAMPLES_BY_TYPES,
     covariate_field,
     require_few_labels,
     require_within,
@@ -269,7 +268,9 @@ def check_together(query: RawCells, reference: RawCells, requirements: Requireme
         if not any(finding.code == codes.EMBEDDING_UNSUITABLE.code for finding in findings):
             copies.check_within(query.cells, query.fingerprint.hashes, positions, "query", findings)
             copies.check_between(query.cells, positions, reference.cells, reference.positions, findings)
-    _check_breakdown(query.cells, reference.cells, findings)
+    with findings.gathering("columns.sample"):
+        fix = "Name a column that many cells share a value of, or split the query into several submissions."
+        require_within(len(query.samples), MAX_QUERY_SAMPLES, "The number of query samples", fix)
     excluded = requirements.excludes_pairs({sample.dataset for sample in reference.samples})
     _check_datasets(query.cells, reference.cells, excluded, findings)
     if not excluded:
@@ -283,18 +284,6 @@ def _check_shared_samples(query: RawCells, reference: RawCells, findings: Findin
         message = f"These samples are in both the query and the reference, in one dataset: {all_quoted(shared)}."
         fix = "Keep each sample on one side. If they are other samples, give them other ids or another dataset."
         findings.append(codes.SAMPLE_SHARED(message, fix, key="columns.sample"))
-
-
-def _check_breakdown(query: Cells, reference: Cells, findings: Findings) -> None:
-    """The verdict's tables have an entry for each query sample and cell type."""
-    samples = len(query.samples)
-    types = {name for cells in (query, reference) if cells.cell_type is not None for name in cells.cell_type.categories}
-    with findings.gathering("columns.sample"):
-        fix = "Name a column that many cells share a value of, or split the query into several submissions."
-        require_within(samples, MAX_QUERY_SAMPLES, "The number of query samples", fix)
-        what = "The number of query samples times cell types"
-        fix = "Name a coarser cell type column, or split the query."
-        require_within(samples * len(types), MAX_SAMPLES_BY_TYPES, what, fix, "columns.cell_type")
 
 
 def _check_datasets(query: Cells, reference: Cells, excluded: bool, findings: Findings) -> None:

@@ -22,7 +22,6 @@ MAX_COORDINATES = 5_000_000_000  # cells times dimensions
 MAX_LABELS = 100_000  # distinct values of one column, and so samples
 MAX_CELL_TYPES = 10_000
 MAX_QUERY_SAMPLES = 10_000  # for a verdict
-MAX_SAMPLES_BY_TYPES = 1_000_000  # for a verdict, whose tables have an entry for each
 MAX_LABEL_LENGTH = 1000
 MAX_COVARIATES = 50
 

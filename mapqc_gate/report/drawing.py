@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
@@ -142,6 +143,7 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
         "map": cell_map,
         "controls": _tallies(tables.cells, "control").get(True),
         "by_sample": _tallies(tables.cells, "sample"),
+        "most": {"types": figures.MOST_TYPES, "samples": figures.MOST_SAMPLES},
         "steps": steps + advice,
         "selection": text.selection(record),
         "waived": text.waived(record),
@@ -181,13 +183,16 @@ def _tallies(cells: pd.DataFrame, by: str) -> dict[Any, dict[Any, int]]:
 
 def _contrasts(record: Record) -> dict[str, list[Contrast]]:
     """For each case label, its cell types from the strongest evidence down."""
-    contrasts = [contrast for group in record.groups for contrast in group.contrasts]
-    by_label = {}
-    for label in record.case.labels:
-        own = [contrast for contrast in contrasts if contrast.label == label.label]
-        own.sort(key=lambda contrast: (contrast != label.best, not contrast.retained, -contrast.excess))
-        by_label[label.label] = own
-    return by_label
+    by_label = defaultdict(list)
+    for group in record.groups:
+        for contrast in group.contrasts:
+            by_label[contrast.label].append(contrast)
+    return {
+        label.label: sorted(
+            by_label[label.label], key=lambda each: (each != label.best, not each.retained, -each.excess)
+        )
+        for label in record.case.labels
+    }
 
 
 def environment(overrides: Mapping[str, str] | None = None) -> Environment:

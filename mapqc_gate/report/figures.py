@@ -6,16 +6,20 @@ A figure has no panels where there is nothing to show.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.models.checks import GroupStatus
-from mapqc_gate.models.result import Interval, Record, Sample
+from mapqc_gate.models.result import Group, Interval, Record, Sample
 from mapqc_gate.report import layout, text
 from mapqc_gate.report.layout import HALF, SLANT, WIDE, Axis, Panel, chunks, text_width
 from mapqc_gate.tables import Tables
+
+MOST_TYPES, MOST_SAMPLES = 80, 200
+"""In one figure, which nobody would read over more pages. The tables have them all."""
 
 
 def of_result(record: Record, tables: Tables) -> dict[str, list[Panel]]:
@@ -34,6 +38,28 @@ def of_result(record: Record, tables: Tables) -> dict[str, list[Panel]]:
 def notable_types(record: Record) -> set[str]:
     """Those that a reader looks for on the map."""
     return {group.name for group in record.groups if group.status in (GroupStatus.CASE_SPECIFIC, GroupStatus.SET_ASIDE)}
+
+
+def shown_types(groups: Sequence[Group]) -> list[Group]:
+    """In their own order. Of too many, those that call for attention and then the largest."""
+    urgency = {GroupStatus.SET_ASIDE: 3, GroupStatus.CASE_SPECIFIC: 2, GroupStatus.DOUBTFUL: 1}
+    ranked = sorted(groups, key=lambda group: (-urgency.get(group.status, 0), -group.control_cells - group.case_cells))
+    chosen = {group.name for group in ranked[:MOST_TYPES]}
+    return [group for group in groups if group.name in chosen]
+
+
+def shown_samples(samples: Sequence[Sample]) -> list[Sample]:
+    """In the order of the table. Of too many, the most distant controls and as many of the most distant cases."""
+    ranked = sorted(samples, key=lambda sample: 1 if sample.distant_share is None else -sample.distant_share)
+    pairs = zip_longest((each for each in ranked if each.control), (each for each in ranked if not each.control))
+    chosen = set([sample.name for pair in pairs for sample in pair if sample][:MOST_SAMPLES])
+    return ordered_samples([sample for sample in samples if sample.name in chosen])
+
+
+def types_with_shares(record: Record) -> list[str]:
+    """The columns of the samples' heat map."""
+    known = {name for sample in shown_samples(record.samples) for name in sample.by_group}
+    return [group.name for group in shown_types([group for group in record.groups if group.name in known])]
 
 
 # The two tests against their limits
@@ -100,16 +126,18 @@ def cell_type_scores(record: Record, cells: pd.DataFrame) -> list[Panel]:
     margins, most_rows = 74, 40
     if cells.empty or not record.groups:
         return []
-    scored = cells.loc[np.isfinite(cells["mapqc_score"].to_numpy()), ["cell_type", "control", "mapqc_score"]]
+    groups = shown_types(record.groups)
+    shown = np.isfinite(cells["mapqc_score"]) & cells["cell_type"].isin([group.name for group in groups])
+    scored = cells.loc[shown.to_numpy(), ["cell_type", "control", "mapqc_score"]]
     grouped = scored.reset_index(drop=True).groupby(["cell_type", "control"], observed=True)["mapqc_score"]
     boxes = {key: np.quantile(scores.to_numpy(), (0.05, 0.25, 0.5, 0.75, 0.95)).tolist() for key, scores in grouped}
     if not boxes:
         return []
     rows = [
         {"group": group, "control": boxes.get((group.name, True)), "case": boxes.get((group.name, False))}
-        for group in record.groups
+        for group in groups
     ]
-    left = min(250, max(text_width(group.name, 12) for group in record.groups)) + 16
+    left = min(250, max(text_width(group.name, 12) for group in groups)) + 16
     low, high = min(box[0] for box in boxes.values()), max(box[-1] for box in boxes.values())
 
     def draw(width: int) -> list[Panel]:
@@ -163,9 +191,9 @@ def sample_heat_map(record: Record) -> list[Panel]:
             sample.distant_share,
             sample.by_group,
         )
-        for sample in ordered_samples(record.samples)
+        for sample in shown_samples(record.samples)
     ]
-    return heat_map("Distant share of each sample in each cell type", rows, [group.name for group in record.groups])
+    return heat_map("Distant share of each sample in each cell type", rows, types_with_shares(record))
 
 
 def heat_map(title: str, rows: Sequence[HeatRow], groups: Sequence[str]) -> list[Panel]:

@@ -1,5 +1,6 @@
 """The methods paragraph, with a run's own numbers, for a paper."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from mapqc_gate import __version__
@@ -8,6 +9,8 @@ from mapqc_gate.models.result import Interval, Record
 from mapqc_gate.report import text
 from mapqc_gate.report.text import percent
 from mapqc_gate.tables import CUTOFF, Tables
+
+_MOST_LABELS = 10  # that get a sentence each
 
 
 def paragraph(record: Record, tables: Tables) -> str:
@@ -73,7 +76,16 @@ def _rule(record: Record) -> Iterator[str]:
             f"({interval}limit {control.limit * 100:g}%"
             f"{'' if usual is None else f'; left-out reference donors {percent(usual)}'})."
         )
-    for label in record.case.labels if text.best_contrast(record) else ():
+    labels = record.case.labels if text.best_contrast(record) else ()
+    if len(labels) > _MOST_LABELS:
+        statuses = Counter(label.status for label in labels)
+        yield (
+            f"Each of {len(labels):,} case labels was compared with the controls in regions of the embedding, with "
+            f"donors as replicates and a limit of {record.case.limit * 100:g}% on the separation: "
+            f"{', '.join(f'{count:,} {status}' for status, count in statuses.most_common())}."
+        )
+        return
+    for label in labels:
         if best := label.best:
             kept = f", and the mapping kept {percent(label.kept)} of the separation in the query's earlier embedding"
             yield (

@@ -153,11 +153,11 @@ def test_limits_on_labels():
         cells.Labels.of(np.arange(100_001), "sample")
 
 
-def test_limits_on_the_verdicts_tables(monkeypatch):
+def test_query_samples_are_limited_however_many_types_there_are(monkeypatch):
     adata = mapping()
     adata.obs["sample"] = np.where(is_query(adata), adata.obs_names, adata.obs["sample"])
     adata.obs["cell_type"] = adata.obs_names
-    assert "times cell types is 1,840,000" in text(prepare(adata, **JOINT), "too-large")
+    assert "too-large" not in codes(prepare(adata, **JOINT))
     monkeypatch.setattr(validation, "MAX_QUERY_SAMPLES", 799)
     assert "query samples is 800" in text(prepare(adata, **JOINT), "too-large")
 

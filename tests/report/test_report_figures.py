@@ -1,6 +1,7 @@
 import base64
 import html
 import re
+from collections import Counter
 from dataclasses import replace
 from io import BytesIO
 from xml.etree import ElementTree
@@ -149,3 +150,19 @@ def test_the_map_needs_neither_conditions_nor_states():
     found = maps.context(points.assign(role=points["role"].where(points["role"] == "reference", "query")), "PCA")
     assert [panel.title for panel in found["panels"]] == ["Cell types", "MapQC score"]
     assert list(found["data"]["subsets"]) == ["query", "reference"]
+
+
+def test_figures_of_very_many_types_and_samples_show_those_that_matter(tmp_path):
+    result = made_up.result(types=120, samples=230)
+    boxes = [row["group"] for panel in figures.cell_type_scores(result, result.cells) for row in panel.data["rows"]]
+    assert Counter(group.status for group in boxes) == {"set-aside": 30, "case-specific": 30, "too-thin": 20}
+    panels = figures.sample_heat_map(result)
+    assert {name for panel in panels for name in panel.data["columns"][1:]} == {group.name for group in boxes}
+    samples = result.frames.samples
+    most_distant = samples.sort_values("distant_share").groupby("control").tail(100).index
+    assert {row.label for panel in panels for row in panel.data["rows"]} == set(most_distant)
+    result.save(tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "Of 120 cell types, 80 are shown" in page
+    assert "Of 230 samples, 200 are shown" in page
+    assert page.count('data-pick="sample"') == 230

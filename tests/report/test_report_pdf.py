@@ -73,6 +73,18 @@ def test_a_crowded_page_one_keeps_every_check_and_the_sign_off(read, tmp_path):
     assert " ".join(rest).count("reason") == 5
 
 
+def test_many_case_labels_get_a_row_each(read, tmp_path):
+    result = made_up.result()
+    first = result.case.labels[0]
+    labels = [first.model_copy(update={"label": f"disease {number}"}) for number in range(11)]
+    labels.append(first.model_copy(update={"label": "rare", "best": None, "status": "undecided"}))
+    result.model_copy(update={"case": result.case.model_copy(update={"labels": labels})}).save(tmp_path, pdf=True)
+    printed = " ".join(read(tmp_path / "report.pdf"))
+    assert all(f"disease {number} \N{CHECK MARK} retained" in printed for number in range(11))
+    assert "rare ? undecided" in printed
+    assert "on the separation: 11 retained, 1 undecided." in printed
+
+
 def test_printing_reads_no_file(read, tmp_path):
     (tmp_path / "style.css").write_text("p::after { content: ' leaked' }")
     (tmp_path / "notes.txt").write_text("private")
