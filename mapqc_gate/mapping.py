@@ -51,7 +51,10 @@ class Cells:
 
     def of_samples(self, kept: NDArray[np.bool_]) -> "Cells":
         """The cells of some of the samples."""
-        rows = kept[self.sample]
+        return self.of_rows(np.flatnonzero(kept[self.sample]))
+
+    def of_rows(self, rows: NDArray[np.integer]) -> "Cells":
+        kept = np.bincount(self.sample[rows], minlength=len(self.samples)) > 0
         types = None if self.cell_type is None else self.cell_type[rows].remove_unused_categories()
         return Cells(
             embedding=self.embedding[rows],

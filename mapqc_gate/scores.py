@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -39,22 +40,27 @@ _K_MAX_OVER_K_MIN = 10
 class Scores:
     record: ScoresRecord
     """What `scores.json` holds."""
-    tables: Tables
-    """As a result's, less what a verdict adds."""
     z_scores: pd.DataFrame
     """A row a neighborhood, by its center's name, and a column for each sample of the reference and the query."""
-    _branding: Branding = field(default_factory=Branding)
-    _inputs: Sequence[Path] = ()
+    _tables: Tables
+    _mapping: MappedQuery
+    _branding: Branding
+    _inputs: Sequence[Path]
+
+    @cached_property
+    def tables(self) -> Tables:
+        """As a result's, less what a verdict adds. The map is made only now, since most callers want none."""
+        return tabulating.with_map(self._tables, self._mapping)
 
     @property
     def cells(self) -> pd.DataFrame:
         """A row a query cell, by name: `mapqc_score` (NaN beside a `reason`), `n_neighborhoods`, and its labels."""
-        return self.tables.cells
+        return self._tables.cells
 
     @property
     def neighborhoods(self) -> pd.DataFrame:
         """A row a neighborhood, by its center's name."""
-        return self.tables.neighborhoods.set_index("center")
+        return self._tables.neighborhoods.set_index("center")
 
     @property
     def provenance(self) -> Provenance:
@@ -75,7 +81,7 @@ class Scores:
 
     def neighborhood_cells(self, adata: AnnData, center: str) -> NDArray[np.bool_]:
         """For each cell of `adata`, whether it lies in the neighborhood around the query cell named `center`."""
-        return annotating.neighborhood_cells(adata, center, self.tables, self.provenance)
+        return annotating.neighborhood_cells(adata, center, self._tables, self.provenance)
 
     def save(self, folder: Location, *, overwrite: bool = False) -> None:
         """Write the scores and their report in place of any earlier result. It raises as `Result.save` does."""
@@ -163,7 +169,7 @@ def score(
         provenance=_provenance(prepared, mapping, used),
     )
     inputs = storage.files_given([data, reference, flags.get("sample_sheet")], policy)
-    return Scores(record, tables, z_scores, consortium, inputs)
+    return Scores(record, z_scores, tables, tabulating.for_map(mapping), consortium, inputs)
 
 
 def _provenance(prepared: Prepared, mapping: MappedQuery, used: Scoring) -> Provenance:

@@ -1,6 +1,7 @@
 """The tables that a verdict and plain scores have in common."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -38,7 +39,7 @@ def cell_table(mapping: MappedQuery, neighborhoods: Sequence[Neighborhood], code
 def tables(
     mapping: MappedQuery, neighborhoods: Sequence[Neighborhood], codes: SampleCodes, cells: pd.DataFrame
 ) -> Tables:
-    """`cells` is `cell_table` with `cell_type`, and with what a verdict adds."""
+    """All but the map. `cells` is `cell_table` with `cell_type`, and with what a verdict adds."""
     centers = [each.center for each in neighborhoods]
     references = np.array([each.samples.searchsorted(codes.reference_samples) for each in neighborhoods])
     described = {
@@ -54,11 +55,20 @@ def tables(
     row, sample = np.nonzero(~np.isnan(z))
     names = pd.Categorical(mapping.query.samples["name"])
     z_scores = pd.DataFrame({"neighborhood": row, "sample": names[sample], "z": z[row, sample]})
-    return Tables(cells, pd.DataFrame(described), z_scores, _map(mapping, cells))
+    return Tables(cells, pd.DataFrame(described), z_scores)
 
 
 def projection(mapping: MappedQuery) -> Literal["UMAP", "PCA"]:
     return "PCA" if mapping.reference.umap is None or mapping.query.umap is None else "UMAP"
+
+
+def for_map(mapping: MappedQuery) -> MappedQuery:
+    """With only as much of the reference as a map shows, so that the rest need not stay in memory."""
+    return replace(mapping, reference=mapping.reference.of_rows(evenly(len(mapping.reference), _POINTS_A_SIDE)))
+
+
+def with_map(tables: Tables, mapping: MappedQuery) -> Tables:
+    return replace(tables, map=_map(mapping, tables.cells))
 
 
 def _map(mapping: MappedQuery, cells: pd.DataFrame) -> pd.DataFrame:

@@ -89,7 +89,8 @@ def judge(
         covariates=tuple(breakdown.covariate(each, controls, baseline) for each in covariates),
         provenance=_resolved(prepared.provenance, policy, survey, types),
     )
-    return record, tabulating.tables(survey.mapping, survey.neighborhoods, survey.scorer.codes, cell_table)
+    own_tables = tabulating.tables(mapping, survey.neighborhoods, survey.scorer.codes, cell_table)
+    return record, tabulating.with_map(own_tables, mapping)
 
 
 class _Biology(NamedTuple):
