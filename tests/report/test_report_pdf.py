@@ -78,7 +78,9 @@ def test_many_case_labels_get_a_row_each(read, tmp_path):
     first = result.case.labels[0]
     labels = [first.model_copy(update={"label": f"disease {number}"}) for number in range(11)]
     labels.append(first.model_copy(update={"label": "rare", "best": None, "status": "undecided"}))
-    result.model_copy(update={"case": result.case.model_copy(update={"labels": labels})}).save(tmp_path, pdf=True)
+    result.model_copy(update={"case": result.case.model_copy(update={"labels": tuple(labels)})}).save(
+        tmp_path, pdf=True
+    )
     printed = " ".join(read(tmp_path / "report.pdf"))
     assert all(f"disease {number} \N{CHECK MARK} retained" in printed for number in range(11))
     assert "rare ? undecided" in printed
