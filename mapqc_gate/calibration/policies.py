@@ -13,6 +13,7 @@ import yaml
 from mapqc_gate.flags import Location
 from mapqc_gate.inputs.prepare import Data, PreparedReference
 from mapqc_gate.io.files import is_address, real, sha256_of
+from mapqc_gate.models import field_docs
 from mapqc_gate.models.policy import Limits, Policy, Reference
 
 FLOOR = 0.10  # the paper accepted a mapping with 9.3% of its controls distant
@@ -65,15 +66,15 @@ def policy_yaml(policy: Policy, notes: Sequence[str]) -> str:
     if policy.reference:
         settings["reference"] = policy.reference.model_dump(mode="json", exclude_defaults=True)
     sections = [_yaml_comment("Written by `mapqc-gate calibrate`. Paths start from this file's folder.")]
+    docs, limit_docs = field_docs(Policy), field_docs(Limits)
     for key in Policy.model_fields:
         if key == "limits":
             limits = [
-                _yaml_comment(Limits.model_fields[name].description or "") + _yaml_entry(name, value)
-                for name, value in policy.limits
+                _yaml_comment(limit_docs.get(name, "")) + _yaml_entry(name, value) for name, value in policy.limits
             ]
             sections.append("".join(map(_yaml_comment, notes)) + "limits:\n" + indent("".join(limits), "  "))
         elif settings.get(key):
-            sections.append(_yaml_comment(Policy.model_fields[key].description or "") + _yaml_entry(key, settings[key]))
+            sections.append(_yaml_comment(docs.get(key, "")) + _yaml_entry(key, settings[key]))
     return "\n".join(sections)
 
 
