@@ -77,12 +77,12 @@ def describe(source: LocatedSource | None, raw: RawCells | None) -> Input:
         sample_sheet=name_of(source.sheet),
         sample_sheet_sha256=raw.sheet_sha256 if raw else None,
     )
-    if raw is None or raw.fingerprint is None:
+    if raw is None or raw.cells is None:
         return described
     datasets_known = "dataset" in raw.fields or declared.columns.dataset is None
     found = {
         "sha256": declared.sha256,
-        "content_sha256": raw.fingerprint.sha256,
+        "content_sha256": raw.fingerprint.sha256 if raw.fingerprint else None,
         "cells": len(raw.sample),
         "dimensions": raw.dimensions,
         "samples": len(raw.samples) if "sample" in raw.fields else None,
