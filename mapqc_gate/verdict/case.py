@@ -92,9 +92,12 @@ class CaseEvidence:
 
     @property
     def shows_none(self) -> bool:
-        """No difference at all, though a plain one would have shown in most regions."""
+        """No more than chance gives among so many regions, though a plain difference would have shown in most."""
         powered = sum(each.difference.would_show(constants.PLAIN_SEPARATION, self.limit) for each in self.regions)
-        return self.replicated and 2 * powered > len(self.regions) and not _beyond(self.all_regions, self.limit / 2)
+        hints = [region.difference.separation for region in _beyond(self.all_regions, self.limit / 2)]
+        few = len(hints) <= (1 - constants.CASE_CONFIDENCE) * len(self.all_regions)
+        faint = max(hints, default=0) < constants.PLAIN_SEPARATION
+        return self.replicated and 2 * powered > len(self.regions) and few and faint
 
     @property
     def had_difference(self) -> bool:
