@@ -11,6 +11,7 @@ import numpy as np
 
 from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import (
+    Bools,
     Floats,
     Ints,
     distance_factors,
@@ -26,6 +27,7 @@ _NEAR_TIE = 4  # in float32 steps
 _CELLS_A_BLOCK = 6144
 _CELLS_A_SMALL_BLOCK = 600
 _MOST_BLOCKS = 48
+_BUDGETED_BLOCKS = 256  # the finer the blocks, the more neighbors a budget finds
 _VALUES_A_BLOCK = 1 << 23
 _CELLS_A_TASK = 1 << 15
 _CACHED_VALUES = 1 << 18  # as many float32 values as stay in a core's cache
@@ -88,10 +90,12 @@ class Partition:
     blocks: list[Block]
     pivots: Floats
     """By block."""
+    budget: int | None
+    """A point reads its nearest blocks alone, until they hold this many cells. None reads all that it might reach."""
 
     @classmethod
-    def of(cls, embedding: Floats, cells_a_block: int, threads: int | None) -> "Partition":
-        count = min(_MOST_BLOCKS, len(embedding) // cells_a_block + 1)
+    def of(cls, embedding: Floats, cells_a_block: int, budget: int | None, threads: int | None) -> "Partition":
+        count = min(_MOST_BLOCKS, len(embedding) // cells_a_block + 1) if budget is None else _BUDGETED_BLOCKS
         pivots = kmeans.fit(embedding[evenly(len(embedding), 32 * count)], count, steps=2).astype(np.float32)
         parts = slices(len(embedding), _CELLS_A_TASK)
         homes = np.concatenate(map_threads(lambda part: kmeans.assign(embedding[part], pivots), parts, threads))
@@ -106,10 +110,22 @@ class Partition:
         balls = zip([0, *ends[:-1]], ends, strict=True)
         spans = [slice(start, min(start + most, end)) for first, end in balls for start in range(first, end, most)]
         blocks = map_threads(gather, spans, threads)
-        return cls(embedding, blocks, np.array([block.pivot for block in blocks]))
+        return cls(embedding, blocks, np.array([block.pivot for block in blocks]), budget)
 
     def within(self, points: Floats, reach: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
         """As `Block.within`, from the blocks that each point might reach."""
+        reachable = self.reachable(points, reach)
+        for number in np.flatnonzero(reachable.any(axis=0)):
+            near = np.flatnonzero(reachable[:, number])
+            for point, rows, squares in self.blocks[number].within(points[near], reach[near]):
+                yield near.take(point), rows, squares
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([len(block.rows) for block in self.blocks])
+
+    def reachable(self, points: Floats, reach: Floats) -> Bools:
+        """By point and block."""
         to_pivots, outermost = _distances(points, self.pivots), np.array([block.radii[-1] for block in self.blocks])
         home = to_pivots.argmin(axis=1)
         # A block lies in its ball, and beyond the plane halfway between its pivot and the point's nearest.
@@ -118,10 +134,12 @@ class Partition:
         lead = to_pivots**2 - to_pivots.min(axis=1, keepdims=True) ** 2 - rounding
         to_plane = lead / (2 * _distances(self.pivots, self.pivots) + 1e-6 * extent + 1e-30)[home]
         reachable = np.maximum(0.999 * to_pivots - outermost, 0.999 * to_plane) <= reach[:, None]
-        for number in np.flatnonzero(reachable.any(axis=0)):
-            near = np.flatnonzero(reachable[:, number])
-            for point, rows, squares in self.blocks[number].within(points[near], reach[near]):
-                yield near.take(point), rows, squares
+        if self.budget is not None:
+            outwards = np.argsort(to_pivots, axis=1)
+            by_distance = np.arange(len(points))[:, None], outwards
+            read = reachable[by_distance] * self.sizes[outwards]
+            reachable[by_distance] &= read.cumsum(axis=1) - read < self.budget
+        return np.asarray(reachable)
 
 
 class Index:
@@ -131,10 +149,14 @@ class Index:
         threads: int | None = None,
         tiebreak: Ints | None = None,
         cells_a_block: int = _CELLS_A_BLOCK,
+        budget: int | None = None,
     ) -> None:
-        """Cells with the same coordinates are ranked by `tiebreak`, and then by row."""
+        """Cells with the same coordinates are ranked by `tiebreak`, and then by row.
+
+        With a `budget` of cells for each point to read, which must exceed any `k`, the search is approximate.
+        """
         self.threads = threads
-        self._parts = [Partition.of(np.ascontiguousarray(embedding, np.float32), cells_a_block, threads)]
+        self._parts = [Partition.of(np.ascontiguousarray(embedding, np.float32), cells_a_block, budget, threads)]
         self._pivots = self._parts[0].pivots
         self._tiebreak = np.zeros(len(embedding), np.int8) if tiebreak is None else tiebreak
         self._probes: dict[int, Floats] = {}
@@ -212,6 +234,11 @@ class Index:
         if short.any():
             nearest[short], distances[short] = self.rank(points[short], k, 3 * (wanted or k))
         return nearest, distances
+
+    def cells_read(self, points: Floats, k: int) -> float:
+        """About how many cells the search for a point's neighbors reads."""
+        reach = self._reach(points, k)
+        return float(sum((part.reachable(points, reach) @ part.sizes).mean() for part in self._parts))
 
     def _reach(self, points: Floats, k: int) -> Floats:
         """A distance that is very likely to hold `k` cells, from a sample of the cells."""
