@@ -112,9 +112,12 @@ def cell_types(scored: Scored, *, ax: Axes | None = None) -> Figure:
 
 
 def samples(result: Result, *, ax: Axes | None = None) -> Figure:
-    """A heat map of each sample's distant share in each cell type. It is grey where too few cells were judged."""
-    rows = figures.ordered_samples(result.samples)
-    shares = result.frames.samples_by_cell_type.loc[[sample.name for sample in rows]].dropna(axis=1, how="all")
+    """A heat map of each sample's distant share in each cell type. It is grey where too few cells were judged.
+
+    Of very many samples or types, it shows those that the report does.
+    """
+    rows = figures.shown_samples(result.samples)
+    shares = pd.DataFrame([sample.by_group for sample in rows], columns=figures.types_with_shares(result), dtype=float)
     require(not shares.empty, result, "samples")
     ax = axes_for(ax, 4.5 + 0.35 * shares.shape[1], 2.5 + 0.25 * len(shares))
     image = ax.imshow(shares, "YlOrRd", vmin=0, vmax=1, aspect="auto", interpolation="nearest")

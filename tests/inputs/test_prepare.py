@@ -26,12 +26,13 @@ from input_cases import (
     written,
 )
 
-from mapqc_gate import Policy
+from mapqc_gate import Policy, check
 from mapqc_gate.flags import FLAGS, Flags
 from mapqc_gate.inputs.prepare import ReferenceCache, load_reference, prepare, prepare_scores, submission_name
 from mapqc_gate.inputs.samples import SAMPLE_FIELDS, annotate
 from mapqc_gate.io.cells import Labels
 from mapqc_gate.io.files import sha256_of
+from mapqc_gate.scoring import index_of
 
 
 @pytest.fixture
@@ -246,11 +247,23 @@ def test_a_reference_file_is_loaded_once(repository):
     assert prepare(manifest, policy=stricter, cache=cache).mapping.reference is not first
 
 
-def test_no_reference_outlives_a_lone_call(repository):
+def test_no_reference_outlives_a_check(repository, monkeypatch):
     manifest, policy = repository
-    reference = weakref.ref(prepare(manifest, policy=policy).mapping.reference)
-    gc.collect()
-    assert reference() is None
+    loaded = []
+
+    def noting(reference, threads):
+        index = index_of(reference, threads)
+        loaded.extend(map(weakref.ref, (reference, reference.embedding, index)))
+        return index
+
+    monkeypatch.setattr("mapqc_gate.scoring.index_of", noting)
+    gc.disable()  # a cycle would hold the memory until some later collection
+    try:
+        result = check(manifest, policy=policy)
+        assert {each() is None for each in loaded} == {True}
+    finally:
+        gc.enable()
+    assert result.cells["mapqc_score"].notna().any()
 
 
 def test_a_rewritten_reference_is_loaded_again(tmp_path):
