@@ -122,6 +122,7 @@ class RawCells:
     dimensions: int | None
     dimension_names: Names
     coordinates: Coordinates | None
+    for_verdict: bool
 
     @property
     def annotations(self) -> list[Annotation]:
@@ -137,7 +138,10 @@ class RawCells:
 
     @cached_property
     def fingerprint(self) -> copies.Fingerprint | None:
-        return None if self.cells is None else copies.fingerprint(replace(self.cells, cell_type=self.written_cell_type))
+        """Only a verdict needs one, and it would slow plain scores by a quarter."""
+        if self.cells is None or not self.for_verdict:
+            return None
+        return copies.fingerprint(replace(self.cells, cell_type=self.written_cell_type))
 
     @cached_property
     def positions(self) -> copies.Positions | None:
@@ -315,7 +319,9 @@ def read_query(
             else:
                 coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=for_verdict)
     known_types = () if reference is None or reference.cell_type is None else reference.cell_type.categories
-    return _raw_cells("query", opened, rows, annotations, coordinates, findings, sheet_use, known_types=known_types)
+    return _raw_cells(
+        "query", opened, rows, annotations, coordinates, findings, sheet_use, for_verdict, known_types=known_types
+    )
 
 
 def read_reference(
@@ -344,7 +350,9 @@ def read_reference(
                 _report_left_out(damaged, defect, codes.COORDINATES_DAMAGED, fix, findings)
                 rows, annotations = _without(damaged, rows, annotations)
                 coordinates = embedding.read_centered(matrix, rows, zeros_are_missing=False)
-    return _raw_cells("reference", opened, rows, annotations, coordinates, findings, sheet_use, left_out=left_out)
+    return _raw_cells(
+        "reference", opened, rows, annotations, coordinates, findings, sheet_use, for_verdict, left_out=left_out
+    )
 
 
 def _latent_matrix(opened: OpenData, for_verdict: bool) -> Matrix | None:
@@ -361,6 +369,7 @@ def _raw_cells(
     coordinates: Coordinates | None,
     findings: Findings,
     sheet_use: SheetUse | None,
+    for_verdict: bool,
     *,
     left_out: Sequence[Annotation] = (),
     known_types: Iterable[str] = (),
@@ -392,6 +401,7 @@ def _raw_cells(
         dimensions=opened.matrix.shape[1] if opened.matrix else None,
         dimension_names=opened.matrix.columns if opened.matrix else None,
         coordinates=coordinates,
+        for_verdict=for_verdict,
     )
 
 
