@@ -1,4 +1,4 @@
-"""Time and peak memory of the gene test on a large sparse file, which is written to a temporary folder first."""
+"""The gene test and the whole of `explain` on a large sparse file, which is written to a temporary folder first."""
 
 import argparse
 import json
@@ -72,14 +72,18 @@ def main(cells: int, genes: int) -> None:
         path, out = Path(folder) / "query.h5ad", Path(folder) / "out"
         values = int(python("-m", "benchmarks.genes", "--write", path, "--cells", cells, "--genes", genes).output)
         size = f"{cells:,} cells x {genes:,} genes, {values:,} counts, {path.stat().st_size / 1e9:.1f} GB"
-        header(size, "Cold process", "Planted genes on top")
+        header(size, "Cold process", "Times the gene test", "Planted genes on top")
         alone = python("-m", "benchmarks.genes", "--test", path)
-        row("The gene test", alone, planted(json.loads(alone.output)))
-        reference = path.with_name("reference.h5ad")
-        whole = gate("explain", path, "--reference", reference, *flags("", role=None, query_label=None), "--out", out)
-        comparisons = json.loads((out / "result.json").read_text())["explanation"]["comparisons"]
-        names = [gene["name"] for each in comparisons if each["group"] == "type 2" for gene in each["genes"]]
-        row("`explain`: the verdict, genes, a PCA and five opinions", whole, planted(names))
+        row("The gene test", alone, "", planted(json.loads(alone.output)))
+        data = path, "--reference", path.with_name("reference.h5ad"), *flags("", role=None, query_label=None)
+        for title, extra in {
+            "`explain`: the verdict, genes, a PCA and five opinions": (),
+            "The same with `--layer X`, so that the verdict uses the PCA too": ("--layer", "X"),
+        }.items():
+            whole = gate("explain", *data, *extra, "--out", out)
+            comparisons = json.loads((out / "result.json").read_text())["explanation"]["comparisons"]
+            names = [gene["name"] for each in comparisons if each["group"] == "type 2" for gene in each["genes"]]
+            row(title, whole, f"{whole.seconds / alone.seconds:.1f}", planted(names))
 
 
 if __name__ == "__main__":

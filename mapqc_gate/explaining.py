@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache, partial
 from typing import Unpack
 
 from mapqc_gate.api import judge
-from mapqc_gate.engine.arrays import Ints
+from mapqc_gate.engine.arrays import Ints, in_background
 from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
 from mapqc_gate.expression import Expression
@@ -57,14 +58,16 @@ def judge_and_explain(prepared: Prepared, *, threads: int | None = None, progres
     if mapping is None or prepared.expression is None:
         return judge(prepared)
     expression = prepared.expression.read_if_usable()  # if it is not, the finding that says why
-    measured = opinions.measure(mapping, opinions.OPINIONS, expression, threads)
-    limited = opinions.checks(measured, mapping.query, prepared.policy)
+    measure = cache(partial(opinions.measure, mapping, opinions.OPINIONS, expression, threads))
+    limited = opinions.checks(measure(), mapping.query, prepared.policy) if prepared.policy.second_opinions else []
     result = judge(prepared, threads=threads, progress=progress, extra_checks=limited)
     if result.verdict is Verdict.INVALID:  # two readings of the labels gave different verdicts
         return result
 
     donor, replicates = opinions.donors(mapping.query)
-    comparisons, note, findings = _genes(expression, result, donor, replicates)
+    with in_background(partial(_genes, expression, result, donor, replicates), threads) as genes:
+        measured = measure()
+        comparisons, note, findings = genes()
     explanation = Explanation(
         genes_note=note,
         comparisons=comparisons,

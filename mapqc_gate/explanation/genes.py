@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.stats import false_discovery_control, ttest_ind_from_stats
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
 from mapqc_gate.expression import Expression, Moments, MomentSums, Tile
@@ -305,6 +304,8 @@ class _Support:
 
 def welch(first: Moments, second: Moments) -> tuple[Floats, Floats]:
     """Welch's t and its two-sided p-value. They are 0 and 1 if a gene varies in neither set, or a set is one cell."""
+    from scipy.stats import ttest_ind_from_stats
+
     with np.errstate(divide="ignore", invalid="ignore"):
         t, p = ttest_ind_from_stats(
             mean1=first.mean,
@@ -347,6 +348,8 @@ def run_gene_tests(
 
 
 def _test_one_type(moments: Moments, first_set: int) -> GeneTest:
+    from scipy.stats import false_discovery_control
+
     own_sets = slice(first_set, first_set + _SETS_A_TYPE)
     own = moments[own_sets]
     distant, close = own[_DISTANT_CASES : _DISTANT_CONTROLS + 1].pooled(), own[_CLOSE]

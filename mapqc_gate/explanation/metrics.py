@@ -1,24 +1,25 @@
-"""The metrics behind the second opinions, and the neighbor searches that feed them.
+"""The metrics behind the second opinions.
 
 Each metric is a function of neighbor tables, which have a row a cell and a column a neighbor. They are computed batch
 by batch, so memory stays linear.
 """
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, entr
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly, map_threads, slices
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, canonical_order, evenly, slices
 from mapqc_gate.engine.search import Index
+from mapqc_gate.explanation.graph import Collect, search
 
 # The paper's numbers of neighbors. All but the last count the cell itself, as scib-metrics and Seurat do.
 BATCH_K, KBET_K, DONOR_K, CLUSTER_K, CORRELATION_K = 90, 50, 30, 20, 500
 RESOLUTION, CLUSTERED_CELLS = 0.6, 5000
 BEST_PRESERVATION = 5.0
+Space = Literal["joint", "query", "before"]
 
 
 class Spaces:
@@ -26,7 +27,8 @@ class Spaces:
 
     def __init__(self, reference: Floats, query: Floats, donor: Ints, threads: int | None = None) -> None:
         self.reference, self.query, self.donor, self.threads = reference, query, donor, threads
-        self._index = Index(query, threads, tiebreak=donor)
+        self.approximate: set[Space] = set()
+        """The spaces whose search was not exact."""
 
     @cached_property
     def batch_mixing(self) -> tuple[Floats, Floats]:
@@ -39,7 +41,7 @@ class Spaces:
             mixing[cells] = _scaled_lisi(distances, batch, 2)
             p_values[cells] = kbet(batch[:, :KBET_K], sizes / sizes.sum())
 
-        _search(self._index.after(Index(self.reference, self.threads)), self.query, BATCH_K, collect)
+        self._search("joint", np.concatenate([self.reference, self.query]), BATCH_K, collect)
         return mixing, p_values
 
     @cached_property
@@ -52,7 +54,7 @@ class Spaces:
             mixing[cells] = _scaled_lisi(distances, self.donor[rows], donors) if donors > 1 else np.nan
             nearest[cells] = rows[:, :CLUSTER_K]
 
-        _search(self._index, self.query, DONOR_K, collect)
+        self._search("query", self.query, DONOR_K, collect)
         return mixing, nearest
 
     @property
@@ -67,11 +69,12 @@ class Spaces:
         def collect(cells: Ints, rows: Ints, distances: Floats) -> None:
             nearest[cells] = rows[:, :CLUSTER_K]
             if correlate:
-                offsets = self.query.take(rows[:, 1:], axis=0) - self.query[cells, None]
-                correlation[cells] = rank_correlation(distances[:, 1:], np.vecdot(offsets, offsets))
+                offsets = self.query.take(rows[:, 1:], axis=0)
+                offsets -= self.query[cells, None]
+                correlation[cells] = rank_correlation(distances[:, 1:], np.einsum("ijk,ijk->ij", offsets, offsets))
 
         k = CORRELATION_K + 1 if correlate else CLUSTER_K
-        _search(Index(before, self.threads, tiebreak=self.donor), before, k, collect)
+        self._search("before", before, k, collect)
         return correlation, nearest
 
     def clusters(self, before: Floats) -> Ints:
@@ -79,7 +82,7 @@ class Spaces:
         import networkx
 
         chosen = before[canonical_order(before, self.donor)[evenly(len(before), CLUSTERED_CELLS)]]
-        index = Index(chosen, self.threads)
+        index = Index.for_few_neighbors(chosen, self.threads)
         neighbors = index.nearest(chosen, CLUSTER_K)[0][:, 1:]
         graph = networkx.Graph(dict(enumerate(neighbors.tolist())))
         labels = np.empty(len(chosen), np.int32)
@@ -91,26 +94,15 @@ class Spaces:
         """How much more the clusters are mixed among each cell's neighbors than they were before the mapping."""
         return entropy(clusters[self._within[1]]) - entropy(clusters[nearest_before])
 
+    def _search(self, space: Space, cells: Floats, k: int, collect: Collect) -> None:
+        if not search(cells, self.donor, k, collect, self.threads):
+            self.approximate.add(space)
+
 
 def _scaled_lisi(distances: Floats, labels: Ints | Bools, kinds: int) -> Floats:
     """From 0 to 1. The first column is the cell itself."""
     effective_labels = lisi(distances[:, 1:], labels[:, 1:], perplexity=distances.shape[1] // 3)
     return np.clip((effective_labels - 1) / (kinds - 1), 0, 1)
-
-
-def _search(index: Index, points: Floats, k: int, collect: Callable[[Ints, Ints, Floats], None]) -> None:
-    """Hand each batch's neighbors to `collect`, the cell itself first. The points are the index's last cells."""
-    k, offset = min(k, len(index)), len(index) - len(points)
-
-    def handle(cells: Ints) -> None:
-        rows, distances = index.rank(points[cells], k)
-        # Only copies of a cell can come before it, so the swap leaves the distances right.
-        own = cells + offset
-        rows[np.arange(len(cells)), (rows == own[:, None]).argmax(axis=1)] = rows[:, 0].copy()
-        rows[:, 0] = own
-        collect(cells, rows, distances)
-
-    map_threads(handle, index.batches(points, k), index.threads)
 
 
 def lisi(distances: NDArray[Any], labels: NDArray[Any], perplexity: float) -> NDArray[np.float64]:
@@ -127,9 +119,7 @@ def kbet(labels: NDArray[Any], frequencies: NDArray[np.float64]) -> NDArray[np.f
 
 def rank_correlation(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
     """Spearman's correlation of each pair of rows. A constant row has kept no order, and gets 0."""
-    from scipy.stats import rankdata
-
-    a, b = (rankdata(values, axis=1) - (values.shape[1] + 1) / 2 for values in (first, second))
+    a, b = _centered_ranks(first), _centered_ranks(second)
     scale = np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
     return np.asarray(np.vecdot(a, b) / np.where(scale > 0, scale, np.inf))
 
@@ -150,6 +140,18 @@ def cluster_preservation(gain: Floats, clusters: Ints) -> float:
     sizes = np.bincount(clusters)
     means = np.bincount(clusters, gain)[sizes > 0] / sizes[sizes > 0]
     return float(preservation(np.asarray(np.median(means))))
+
+
+def _centered_ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """By row, with ties sharing their mean rank. Several times as fast as scipy's, as few rows have ties."""
+    ordered, count = np.sort(values, axis=1), values.shape[1]
+    places = np.tile(np.arange(count) - (count - 1) / 2, (len(values), 1))
+    for tied in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)):
+        row = ordered[tied]
+        places[tied] = (row.searchsorted(row, "left") + row.searchsorted(row, "right") - count) / 2
+    ranks = np.empty_like(places)
+    np.put_along_axis(ranks, np.argsort(values, axis=1), places, axis=1)
+    return ranks
 
 
 def _kernel(distances: NDArray[Any], perplexity: float) -> NDArray[np.float32]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
 
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.explanation.metrics import DONOR_K, Spaces, cluster_preservation, preservation
+from mapqc_gate.explanation.metrics import DONOR_K, Space, Spaces, cluster_preservation, preservation
 from mapqc_gate.expression import Expression, principal_components
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status
@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 OPINIONS: tuple[Opinion, ...] = get_args(Opinion)
 PRESERVATION: tuple[Opinion, ...] = ("knn-correlation", "cluster-preservation")
 """These are judged on every query cell. The rest measure mixing, which is expected of the controls alone."""
+_SEARCHED: dict[Opinion, set[Space]] = {
+    "batch-lisi": {"joint"},
+    "kbet": {"joint"},
+    "donor-lisi": {"query"},
+    "knn-correlation": {"before"},
+    "cluster-preservation": {"before", "query"},
+}
 _MIX_BETTER = "Map again with a finer batch covariate, such as the sample, and with all of the reference's genes."
 _KEEP_MORE = "The mapping has lost the query's own structure. Map again with weaker batch correction."
 _NAME_BEFORE = (
@@ -85,14 +92,21 @@ def measure(
         return [CellValues(name, None, note, fix) for name in OPINIONS if name in names]
     donor, replicates = donors(mapping.query)
     spaces = Spaces(mapping.reference.embedding, mapping.query.embedding, donor, threads)
-    measured = []
+    measured: list[CellValues] = []
+    if any(name in names for name in PRESERVATION):  # first, so that its PCA shares the cores with the gene test
+        measured += _preservation(spaces, mapping, names, expression)
     if "batch-lisi" in names or "kbet" in names:
         measured += _batch_mixing(spaces)
     if "donor-lisi" in names:
         measured.append(_donor_mixing(spaces, replicates))
-    if any(name in names for name in PRESERVATION):
-        measured += _preservation(spaces, mapping, names, expression)
-    return sorted((one for one in measured if one.name in names), key=lambda one: OPINIONS.index(one.name))
+    by_name = {one.name: _with_search_noted(one, spaces) for one in measured}
+    return [by_name[name] for name in OPINIONS if name in names]
+
+
+def _with_search_noted(measured: CellValues, spaces: Spaces) -> CellValues:
+    if measured.values is None or not _SEARCHED[measured.name] & spaces.approximate:
+        return measured
+    return replace(measured, note=f"{measured.note} So many cells overlap that their neighbors are approximate.")
 
 
 def donors(query: Cells) -> tuple[Ints, Replicates]:

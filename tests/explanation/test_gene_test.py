@@ -6,7 +6,8 @@ import pytest
 from explain_oracles import ask, scanpy_t_test
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse, stats
+from scipy import linalg, sparse, stats
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from mapqc_gate.explanation.genes import CellLabels, compare_genes, families, run_gene_tests, symbol_findings, welch
 from mapqc_gate.expression import MomentSums, principal_components
@@ -160,6 +161,19 @@ def test_components_are_those_of_the_scaled_genes(query):
     left, lengths, _ = np.linalg.svd(scaled, full_matrices=False)
     ours = principal_components(expression_of(adata))
     np.testing.assert_allclose(np.abs(ours), np.abs(left * lengths)[:, :50], atol=1e-2)
+
+
+def test_components_are_fitted_on_one_thread_of_every_blas(query, monkeypatch):
+    threads, eigh = [], linalg.eigh
+
+    def watched(*args, **keywords):
+        threads.extend(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return eigh(*args, **keywords)
+
+    monkeypatch.setattr(linalg, "eigh", watched)
+    with threadpool_limits(2, "blas"):
+        principal_components(expression_of(with_counts(query[:100], other_genes=20)))
+    assert set(threads) == {1}
 
 
 def test_components_keep_the_variable_genes(query, monkeypatch):

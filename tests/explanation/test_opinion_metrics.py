@@ -52,6 +52,13 @@ def test_knn_correlation_follows_its_definition(data):
     np.testing.assert_allclose(Spaces(reference, query, donor).neighbors_before(before, True)[0], naive, atol=1e-4)
 
 
+@pytest.mark.parametrize("values", [3, 200, 10**9])
+def test_rank_correlation_treats_ties_as_scipy_does(values):
+    first, second = np.random.default_rng(0).integers(0, values, (2, 30, 20))
+    expected = [spearmanr(*pair).statistic for pair in zip(first, second, strict=True)]
+    np.testing.assert_allclose(metrics.rank_correlation(first, second), expected, atol=1e-12)
+
+
 def test_cluster_preservation_follows_its_definition(data):
     reference, query, before, donor, types = data
     spaces = Spaces(reference, query, donor)

@@ -1,0 +1,46 @@
+"""The neighbors of every query cell: exact, unless so many cells overlap that this would take quadratic time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mapqc_gate.engine.arrays import Floats, Ints, canonical_order, evenly, map_threads
+from mapqc_gate.engine.search import Index
+
+Collect = Callable[[Ints, Ints, Floats], None]
+"""Takes some query cells, the rows of their neighbors, and the distances. The cell itself comes first."""
+
+LEAST_BUDGET = 100_000
+BUDGET_A_ROOT = 200
+"""An approximate search reads this many cells for each, times the square root of all cells."""
+AFFORDABLE_PAIRS = 1e10
+"""About ten seconds of one core. An exact search that compares fewer pairs is always made."""
+
+
+def search(cells: Floats, donor: Ints, k: int, collect: Collect, threads: int | None) -> bool:
+    """Hand the query's neighbors to `collect` in batches, on threads, and tell whether they are exact.
+
+    The query is the last of `cells`, and `donor` has a code for each of its cells.
+    """
+    k, first = min(k, len(cells)), len(cells) - len(donor)
+    # The blocks of an approximate search follow the order of the cells, which must not be that of the rows.
+    order = canonical_order(cells, np.append(np.full(first, -1), donor))
+    cells, query = cells.take(order, axis=0), np.flatnonzero(order >= first)
+    points = cells[query]
+
+    index = Index.for_few_neighbors(cells, threads)
+    budget = max(LEAST_BUDGET, int(BUDGET_A_ROOT * np.sqrt(len(cells))))
+    exact = index.cells_read(points[evenly(len(points), 256)], k) <= max(budget, AFFORDABLE_PAIRS / len(points))
+    if not exact:
+        index = Index(cells, threads, budget=budget)
+
+    def handle(batch: Ints) -> None:
+        rows, distances = index.rank(points[batch], k)
+        # Only copies of a cell can come before it, so the swap leaves the distances right.
+        own = query[batch]
+        rows[np.arange(len(batch)), (rows == own[:, None]).argmax(axis=1)] = rows[:, 0].copy()
+        rows[:, 0] = own
+        collect(order[own] - first, order.take(rows), distances)
+
+    map_threads(handle, index.batches(points, k), threads)
+    return exact
