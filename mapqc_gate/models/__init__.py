@@ -31,10 +31,5 @@ def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
 
 class Model(BaseModel):
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        json_schema_extra=_describe_fields,
-        defer_build=True,
+        frozen=True, extra="forbid", allow_inf_nan=False, json_schema_extra=_describe_fields, defer_build=True
     )
