@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mapqc_gate.scores import Scores, score
     from mapqc_gate.verification import verify
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Policy",
     "Ranking",

@@ -17,7 +17,8 @@ from mapqc_gate.report.text import percent
 from mapqc_gate.verdict import constants, control
 from mapqc_gate.verdict.control import ControlEvidence, DonorShares
 from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence
-from mapqc_gate.verdict.judge import survey_controls
+from mapqc_gate.verdict.judge import settle_controls
+from mapqc_gate.verdict.survey import Survey
 
 SIZES = (0, 0.5, 1, 1.5, 2, 3, 4, 6, 8)
 """Of the planted shifts, in the cells' standard deviations."""
@@ -54,7 +55,8 @@ class Split:
         if shift is not None:
             query = replace(query, embedding=query.embedding + shift.astype(np.float32))
         scoring = scoring.model_copy(update={"max_neighborhoods": min(scoring.max_neighborhoods, _MOST_NEIGHBORHOODS)})
-        survey, evidence = survey_controls(as_mapping(self.reference, query), scoring, limit, self.atlas.threads)
+        survey = Survey(as_mapping(self.reference, query), scoring, self.atlas.threads)
+        evidence = settle_controls(survey, limit)
         shares = control.distant_shares(evidence.states, self.types, count, scoring.min_cells)
         # As in a check, other types' neighborhoods cannot show that a type mixes.
         has_center = np.bincount(self.types[[each.center for each in survey.neighborhoods]], minlength=count) > 0

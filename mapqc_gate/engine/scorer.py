@@ -1,7 +1,7 @@
 """Scores neighborhoods around given centers, and from those, each query cell."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,8 +21,8 @@ from mapqc_gate.engine.zscores import Members, z_scores
 
 _VALUES_AT_ONCE = 1 << 22
 _DEEPER = 5  # each search ranks this many times the cells of the one before
-_THINNED_REFERENCE_SAMPLES = 64
-_THINNED_SAMPLE = 4  # times min_cells
+_THINNED_REFERENCE_SAMPLES = 48
+_THINNED_SAMPLE = 3  # times min_cells
 
 REASONS = ("stranded", "no baseline", "sample too thin", "not sampled")
 """Why a cell has no score. Where its neighborhoods give several reasons, the first of these counts."""
@@ -42,36 +42,40 @@ class Scorer:
     _shallow_enough: Counter[Sizing] = field(default_factory=Counter)
     """How often the shallowest search was enough. Skipping it where it seldom is saves time, and changes no result."""
 
-    def score(self, centers: Ints, sizing: Sizing, tick: Callable[[], None] = lambda: None) -> list[Neighborhood]:
-        """The neighborhood of each of these query cells. `tick` is called as each is done."""
-        points = self.index.coordinates(centers + self.codes.reference_cells)
-        deepest = min(len(self.index), largest_size(sizing))
-        # Most neighborhoods stay small, so only the rest pay for a search out to k_max.
-        shallowest = min(sizing.k_min + max(sizing.k_min // 5, 500), deepest)
-
-        def search_ever_deeper(waiting: Ints) -> list[Neighborhood]:
-            done: list[Neighborhood] = []
-            depth = shallowest
-            if self._shallow_tried[sizing] >= 3 * self._shallow_enough[sizing] + 16:
-                depth = min(_DEEPER * depth, deepest)
-            while len(waiting):
-                for part in slices(len(waiting), _VALUES_AT_ONCE // (depth * max(points.shape[1], 32)) + 1):
-                    done += self._score_batch(waiting[part], sizing, depth, final=depth == deepest)
-                if depth == shallowest:
-                    self._shallow_tried[sizing] += len(waiting)
-                    self._shallow_enough[sizing] += len(done)
-                waiting = np.setdiff1d(waiting, np.array([each.center for each in done], waiting.dtype))
-                depth = min(_DEEPER * depth, deepest)
-            for _ in done:
-                tick()
-            return done
-
-        batches = [centers[batch] for batch in self.index.batches(points, shallowest)]
-        scored = map_threads(search_ever_deeper, batches, self.index.threads)
+    def score(self, centers: Ints, sizing: Sizing) -> list[Neighborhood]:
+        """The neighborhood of each of these query cells."""
+        scored = map_threads(
+            lambda batch: self.score_batch(batch, sizing), self.batches(centers, sizing), self.index.threads
+        )
         by_center = {each.center: each for batch in scored for each in batch}
         return [by_center[center] for center in centers.tolist()]
 
-    def _score_batch(self, centers: Ints, sizing: Sizing, depth: int, *, final: bool) -> list[Neighborhood]:
+    def batches(self, centers: Ints, sizing: Sizing) -> list[Ints]:
+        """The centers in batches that lie close together."""
+        points = self.index.coordinates(centers + self.codes.reference_cells)
+        return [centers[batch] for batch in self.index.batches(points, self._shallowest(sizing))]
+
+    def score_batch(self, waiting: Ints, sizing: Sizing) -> list[Neighborhood]:
+        """In any order. Most neighborhoods stay small, so only the rest pay for a search out to `k_max`."""
+        shallowest, deepest = self._shallowest(sizing), min(len(self.index), largest_size(sizing))
+        done: list[Neighborhood] = []
+        depth = shallowest
+        if self._shallow_tried[sizing] >= 3 * self._shallow_enough[sizing] + 16:
+            depth = min(_DEEPER * depth, deepest)
+        while len(waiting):
+            for part in slices(len(waiting), _VALUES_AT_ONCE // (depth * max(self.index.dimensions, 32)) + 1):
+                done += self._score_to_depth(waiting[part], sizing, depth, final=depth == deepest)
+            if depth == shallowest:
+                self._shallow_tried[sizing] += len(waiting)
+                self._shallow_enough[sizing] += len(done)
+            waiting = np.setdiff1d(waiting, np.array([each.center for each in done], waiting.dtype))
+            depth = min(_DEEPER * depth, deepest)
+        return done
+
+    def _shallowest(self, sizing: Sizing) -> int:
+        return min(sizing.k_min + max(sizing.k_min // 5, 500), largest_size(sizing), len(self.index))
+
+    def _score_to_depth(self, centers: Ints, sizing: Sizing, depth: int, *, final: bool) -> list[Neighborhood]:
         """The neighborhoods that fit into `depth` ranks. The `final` search also returns those that are dropped."""
         codes, own_rows = self.codes, centers + self.codes.reference_cells
         points = self.index.coordinates(own_rows)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from mapqc_gate import tabulating
 from mapqc_gate.engine.arrays import in_background
 from mapqc_gate.inputs.prepare import Prepared
-from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
-from mapqc_gate.models.policy import Policy, Scoring
+from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import CaseTest, Contrast, ControlTest, Kept, Provenance, Record
 from mapqc_gate.tables import Tables
 from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection, tables
@@ -116,13 +115,6 @@ def _biology(survey: Survey, types: CellTypes, policy: Policy, confounded: Colle
         spread=placement.Spread.of(query, landmarks),
         misplaced=placement.misplaced_types(mapping, landmarks),
     )
-
-
-def survey_controls(
-    mapping: MappedQuery, scoring: Scoring, limit: float, threads: int | None, progress: Progress | None = None
-) -> tuple[Survey, control.ControlEvidence]:
-    survey = Survey(mapping, scoring, threads)
-    return survey, settle_controls(survey, limit, progress)
 
 
 def settle_controls(survey: Survey, limit: float, progress: Progress | None = None) -> control.ControlEvidence:

@@ -215,7 +215,9 @@ class Comparison:
             changes, freedom = cases - control_mean, len(cases) + len(controls) - 2
             mean, squares = _mean_and_squares(changes)
             variance = (squares + control_squares) / freedom * (1 / len(cases) + 1 / len(controls))
-        shifts = dict(zip(donors.tolist(), (changes @ mean / max(np.linalg.norm(mean), 1e-30)).tolist(), strict=True))
+        shifts = dict(
+            zip(donors.tolist(), (changes @ mean / max(float(np.linalg.norm(mean)), 1e-30)).tolist(), strict=True)
+        )
         return Difference(
             float(mean @ mean), float(variance), freedom, shifts, len(first if paired else controls), paired
         )

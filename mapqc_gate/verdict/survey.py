@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import stdtrit
 
 from mapqc_gate.engine import centers, kmeans
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, ratio
-from mapqc_gate.engine.neighborhoods import Neighborhood, SampleDistances
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, map_threads, ratio
+from mapqc_gate.engine.neighborhoods import Neighborhood, SampleDistances, Sizing
 from mapqc_gate.engine.search import Index
 from mapqc_gate.engine.zscores import standardize
 from mapqc_gate.mapping import MappedQuery
@@ -72,6 +72,13 @@ class Landmarks:
         """Each query cell's distance to its nearest landmark."""
 
 
+class _Reading(NamedTuple):
+    neighborhood: Neighborhood
+    calls: Floats
+    """By sample, as `distant_samples` gives them."""
+    dataset_gaps: tuple[float, float] | None
+
+
 class Survey:
     """The neighborhoods of one mapping. Cell type labels play no part, so they cannot change a verdict."""
 
@@ -100,16 +107,26 @@ class Survey:
         self._weights[drawn] = 0
         done = iter(range(len(self.neighborhoods) + 1, total + 1))
 
-        def tick() -> None:
+        def score(batch: tuple[Ints, Sizing]) -> list[_Reading]:
+            readings = [self._read(each) for each in self.scorer.score_batch(*batch)]
             if progress:
-                progress(next(done), total)
+                progress(max(next(done) for _ in readings), total)
+            return readings
 
-        starting_size = self.k_min[self.mapping.query.sample[drawn]]
-        for k_min in np.unique(starting_size).tolist():
-            thin_above = max(10 * constants.PAPER_K_MIN, self.scoring.k_max or 0)
+        starting_size, batches = self.k_min[self.mapping.query.sample[drawn]], []
+        thin_above = max(10 * constants.PAPER_K_MIN, self.scoring.k_max or 0)
+        for k_min in np.unique(starting_size)[::-1].tolist():  # the slowest first, so that the threads end together
             sizing = make_sizing(self.scoring, k_min, self.k_max(k_min), thin_above)
-            for neighborhood in self.scorer.score(drawn[starting_size == k_min], sizing, tick):
-                self._add(neighborhood)
+            batches += [(batch, sizing) for batch in self.scorer.batches(drawn[starting_size == k_min], sizing)]
+        by_center = {
+            each.neighborhood.center: each for own in map_threads(score, batches, self._threads) for each in own
+        }
+        for center in drawn[np.argsort(starting_size, kind="stable")].tolist():
+            neighborhood, calls, gaps = by_center[center]
+            self.neighborhoods.append(neighborhood)
+            self._calls.append(calls)
+            if gaps:
+                self.dataset_gaps.append(gaps)
 
     def query_states(self) -> States:
         query = self.mapping.query
@@ -135,15 +152,14 @@ class Survey:
         share[stranded] = 1
         return States(share, stranded, lacks_reference & np.isnan(share), home)
 
-    def _add(self, neighborhood: Neighborhood) -> None:
-        calls = np.full(len(self._donor), np.nan, np.float16)
+    def _read(self, neighborhood: Neighborhood) -> _Reading:
+        calls, gaps = np.full(len(self._donor), np.nan, np.float16), None
         if (distances := neighborhood.distances) is not None:
             donor, dataset = self._donor[neighborhood.samples], self.scorer.codes.dataset[neighborhood.samples]
             calls[neighborhood.samples] = distant_samples(distances, donor, dataset, self.scoring)
-            if self.scoring.exclude_same_dataset and (gaps := _dataset_gaps(distances, donor, dataset)):
-                self.dataset_gaps.append(gaps)
-        self.neighborhoods.append(replace(neighborhood, distances=None))
-        self._calls.append(calls)
+            if self.scoring.exclude_same_dataset:
+                gaps = _dataset_gaps(distances, donor, dataset)
+        return _Reading(replace(neighborhood, distances=None), calls, gaps)
 
 
 def distant_samples(distances: SampleDistances, donor: Ints, dataset: Ints, scoring: Scoring) -> Floats:
