@@ -1,6 +1,7 @@
 """Run the benchmarks and print their tables as Markdown. Use a quiet Linux or macOS machine."""
 
 import argparse
+import compileall
 import os
 import pkgutil
 import platform
@@ -41,6 +42,7 @@ def main() -> int:
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
 
     bench, failed = Bench(args.data.resolve(), args.peer, args.shrink), []
+    compileall.compile_dir(HERE.parent / "mapqc_gate", quiet=1)  # as an install does
     print(hardware())
     if args.shrink > 1:
         print(f"\n**A trial: simulated data has 1/{args.shrink} of the cells stated.**")

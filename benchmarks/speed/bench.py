@@ -4,6 +4,7 @@ A child's peak memory starts from its parent's, so this process imports nothing 
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 ROOT = Path(__file__).parents[2]
+RELEASED = "a0d5869"  # version 0.1.0
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,12 @@ class Run:
         return f"{self.seconds:.2f} s, {self.gigabytes:.2f} GB"
 
 
-def measure(*command: object, codes: tuple[int, ...] = (0,)) -> Run:
+def measure(*command: object, codes: tuple[int, ...] = (0,), folder: Path = ROOT) -> Run:
     """Wall time and peak resident memory of a cold process, which must end with one of `codes`."""
     words = [str(word) for word in command]
     with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
         start = time.perf_counter()
-        process = subprocess.Popen(words, cwd=ROOT, stdout=output, stderr=errors)
+        process = subprocess.Popen(words, cwd=folder, stdout=output, stderr=errors)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -45,8 +47,8 @@ def python(*arguments: object, codes: tuple[int, ...] = (0,)) -> Run:
     return measure(sys.executable, *arguments, codes=codes)
 
 
-def gate(*arguments: object, codes: tuple[int, ...] = (0, 1, 3)) -> Run:
-    return python("-m", "mapqc_gate", *arguments, codes=codes)
+def gate(*arguments: object, codes: tuple[int, ...] = (0, 1, 3), checkout: Path = ROOT) -> Run:
+    return measure(sys.executable, "-m", "mapqc_gate", *arguments, codes=codes, folder=checkout)
 
 
 def header(*titles: str) -> None:
@@ -76,6 +78,15 @@ class Bench:
     def out(self, name: str) -> Path:
         (self.folder / "out").mkdir(parents=True, exist_ok=True)
         return self.folder / "out" / name
+
+    def released(self) -> Path:
+        """A copy of the last release, which runs on the same libraries."""
+        checkout = self.folder / RELEASED
+        if not checkout.exists():
+            measure("git", "archive", "--output", self.out("released.tar"), RELEASED)
+            shutil.unpack_archive(self.out("released.tar"), checkout)
+            python("-m", "compileall", "-q", checkout / "mapqc_gate")
+        return checkout
 
     def peer(self) -> Path:
         """The Python that has mapqc, which needs a pandas older than ours may be."""

@@ -20,7 +20,9 @@ ATLAS = Scenario(
     case_samples=6,
     before=True,
 )
-MANY = Scenario(reference_cells=30_000, query_cells=50_000, cell_types=500, control_samples=500, case_samples=500)
+MANY = Scenario(
+    reference_cells=30_000, query_cells=50_000, cell_types=500, control_samples=500, case_samples=500, before=True
+)
 SCENARIOS = {
     "atlas": ATLAS,
     "overlapping": replace(ATLAS, separation=0.7),
