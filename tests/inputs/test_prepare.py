@@ -324,7 +324,7 @@ def test_a_policy_objects_paths_start_from_the_root(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "call", [{"smaple": "a"}, {"sample": 3}, {"control": [None]}, {"seed": "1"}, {"policy": {}}, {"reference": 3}]
+    "call", [{"smaple": "a"}, {"sample": 3}, {"control": [None]}, {"seed": "1"}, {"policy": 3}, {"reference": 3}]
 )
 def test_only_a_wrong_call_raises(call):
     with pytest.raises(TypeError, match=next(iter(call))):
