@@ -93,6 +93,11 @@ def in_background(function: Callable[[], Output], threads: int | None) -> Iterat
         yield pool.submit(function).result
 
 
+def thread_count(threads: int | None) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return threads or min(cores, _MOST_BY_DEFAULT)
+
+
 def _in_worker() -> bool:
     return threading.current_thread().name.startswith(_WORKER)
 
@@ -101,6 +106,5 @@ def map_threads(function: Callable[[Item], Output], items: Iterable[Item], threa
     """`function` of each item, in order. A call from inside a worker stays on that worker."""
     if _in_worker():
         return [function(item) for item in items]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with one_blas_thread(), ThreadPoolExecutor(threads or min(cores, _MOST_BY_DEFAULT), _WORKER) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(thread_count(threads), _WORKER) as pool:
         return list(pool.map(function, items))

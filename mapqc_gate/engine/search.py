@@ -24,6 +24,7 @@ from mapqc_gate.engine.arrays import (
 
 _RANKS_AT_ONCE = 1 << 17
 _NEAR_TIE = 4  # in float32 steps
+_MANY_CELLS = 250_000  # more than stay in the processor's last cache
 _CELLS_A_BLOCK = 6144
 _CELLS_A_SMALL_BLOCK = 600
 _MOST_BLOCKS = 48
@@ -206,7 +207,9 @@ class Index:
     def batches(self, points: Floats, k: int) -> list[Ints]:
         """The points in batches that lie close together, since those share their reading of blocks."""
         order = np.argsort(kmeans.assign(points, self._tour()), kind="stable")
-        size = min(_RANKS_AT_ONCE // k, len(points) // 8 + 1)  # enough batches to keep the threads busy
+        # Small batches let the threads end together, but each reads the blocks anew.
+        count = thread_count(self.threads) * (2 if len(self) > _MANY_CELLS else 6)
+        size = min(_RANKS_AT_ONCE // k, len(points) // count + 1)
         return [order[part] for part in slices(len(points), int(np.clip(size, 4, 2048)))]
 
     def nearest(self, points: Floats, k: int) -> tuple[Ints, Floats]:
