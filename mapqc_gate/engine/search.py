@@ -20,6 +20,7 @@ from mapqc_gate.engine.arrays import (
     position,
     slices,
     squared_norms,
+    thread_count,
 )
 
 _RANKS_AT_ONCE = 1 << 17
