@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from mapqc_gate.inputs.labels import meaning
 from mapqc_gate.models.findings import all_quoted, quoted, suggestion
@@ -107,7 +106,7 @@ def coordinates(adata: AnnData, key: str) -> NDArray[np.float64]:
         known = list(adata.obsm)
         raise ValueError(f"{quoted(key)} is not in obsm. {suggestion(key, known)}The keys are: {all_quoted(known)}.")
     matrix = adata.X[:] if key == "X" else adata.obsm[key]
-    return np.asarray(matrix.toarray() if issparse(matrix) else matrix, np.float64)
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, np.float64)
 
 
 def neighborhood_cells(adata: AnnData, center: str, tables: Tables, provenance: Provenance) -> NDArray[np.bool_]:

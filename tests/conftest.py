@@ -1,5 +1,6 @@
 """Fixtures for every test. Those that last a session are shared, so copy one before changing it."""
 
+import gc
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from mapqc_gate.simulate import Scenario
 
 pytest_plugins = ["pytester"]
 collect_ignore = ["stored"]  # our own plugin would judge the manifest there
+
+gc.set_threshold(50_000)  # as the command does, since a worker holds the objects of every library
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, max_examples=30, suppress_health_check=[HealthCheck.too_slow]

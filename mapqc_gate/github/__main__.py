@@ -1,5 +1,7 @@
 """The action's two steps: `plan` finds what to judge, and `gate` judges and publishes it."""
 
+import atexit
+import gc
 import sys
 import traceback
 from importlib import import_module
@@ -25,4 +27,5 @@ def main(step: str) -> int:
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # file names need not be UTF-8
+    atexit.register(gc.freeze)  # or Python searches every library for garbage as it exits
     sys.exit(main(sys.argv[1]))

@@ -70,7 +70,7 @@ def check_columns(
         flag = FLAGS[field]
         by_sheet = f", or give it in a {FLAGS['sample_sheet'].setting}" if field in SHEET_FIELDS else ""
         fix = f"Name one with {flag.setting}{by_sheet}. The columns are: {all_quoted(opened.data.columns, 30)}."
-        if field in opened.absent and field not in optional:
+        if column is not None and field in opened.absent and field not in optional:
             message = f"The {field.replace('_', ' ')} column {quoted(column)} is not in the data."
             findings.append(codes.COLUMN_MISSING(message, suggestion(column, opened.data.columns) + fix, key=flag.key))
         elif column is None and field in required:

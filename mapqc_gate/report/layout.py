@@ -172,7 +172,7 @@ def scatter(
     `kind` is each mark's place in `kinds`: keys of `COLOURS`, with their own shapes, or colours. Marks overlap in
     shuffled order, so that no kind looks commoner than it is. Their size follows `marks`, the whole figure's number.
     """
-    names = sorted({kinds[place] for place in np.flatnonzero(np.bincount(kind))})
+    names = sorted({kinds[place] for place in np.flatnonzero(np.bincount(kind)).tolist()})
     palette = ["#ffffff", *(COLOURS.get(name, name) for name in names)]
     columns, rows = width * _PIXEL_DENSITY, height * _PIXEL_DENSITY
     column, row = (np.rint(values * _PIXEL_DENSITY).astype(np.intp) for values in (x, y))
