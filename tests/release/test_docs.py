@@ -15,6 +15,8 @@ from textwrap import dedent
 import pytest
 
 from mapqc_gate.cli import COMMANDS, main
+from mapqc_gate.models.manifest import Columns, Submission
+from mapqc_gate.models.policy import Consortium, Limits, Policy, Require, Scoring, Waiver
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -66,14 +68,25 @@ def test_a_broken_example_is_noticed():
         run_page("```python\nzero = 0\n```\n\n```python\n1 / zero\n```", "page")
 
 
-def test_links_lead_to_files():
-    broken = [
-        f"{page.name}: {target}"
-        for page in PAGES
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-        if not (page.parent / target).exists()
-    ]
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
+    broken = []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in readme] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -83,3 +96,16 @@ def test_the_reference_names_every_flag(command, capsys):
     reference = (ROOT / "docs/cli.md").read_text()
     assert f"`{command}" in reference
     assert flags - set(re.findall(r"--[a-z][a-z-]+", reference)) == set()
+
+
+def test_the_documented_defaults_are_the_models():
+    rows = dict(re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", (ROOT / "docs/policy.md").read_text(), re.MULTILINE))
+    defaults = dict(Scoring()) | dict(Limits())
+    assert rows == {key: str(value) for key, value in defaults.items() if type(value) in (int, float)}
+
+
+def test_every_key_is_documented():
+    pages = {"inputs.md": (Submission, Columns), "policy.md": (Policy, Scoring, Limits, Require, Waiver, Consortium)}
+    for page, models in pages.items():
+        content = (ROOT / "docs" / page).read_text()
+        assert [key for model in models for key in model.model_fields if not re.search(rf"{key}[`:]", content)] == []
