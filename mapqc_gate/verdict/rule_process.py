@@ -3,6 +3,7 @@
 So a rule cannot reach the gate's result, write to its output or end its run, and `python -O` drops no assert.
 """
 
+import gc
 import json
 import pickle
 import runpy
@@ -48,6 +49,9 @@ if __name__ == "__main__":
     file, answer = sys.argv[1:]
     import_path, functions, result = pickle.load(sys.stdin.buffer)
     sys.path[:] = import_path
+    gc.disable()  # searching the libraries for garbage, now and at exit, would take a third of this process's time
     pickle.loads(result)  # imports what it needs before a file of the consortium's could take a library's place
+    gc.freeze()
+    gc.enable()
     sys.path.insert(0, str(Path(file).parent))
     Path(answer).write_text(json.dumps(main(file, functions, result)))
