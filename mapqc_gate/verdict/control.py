@@ -297,7 +297,7 @@ def control_findings(evidence: ControlEvidence, limits: Limits, *, one_study: bo
         )
     if (crowded := np.count_nonzero(states.crowded & controls)) > constants.WORTH_A_WORD * controls.sum():
         yield codes.CROWDED(
-            f"{crowded:,} control cells were not judged, since the query far outnumbers the reference around them. "
+            f"The query far outnumbers the reference near {crowded:,} of the unjudged control cells. "
             "They lie among reference cells, so they do not count as stranded.",
             "Nothing: this is no batch effect. To judge these cells, raise scoring.k_max in the policy.",
         )
