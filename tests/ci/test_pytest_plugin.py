@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -24,7 +25,11 @@ def run(pytester, consortium, monkeypatch, no_reports):
     monkeypatch.setenv("COLUMNS", "200")
     monkeypatch.chdir(consortium.folder)
     options = ["--import-mode=importlib", "-p", "no:hypothesispytest", "-p", "no:cacheprovider"]
-    return lambda *arguments: pytester.runpytest_inprocess(*options, *arguments)
+    yield lambda *arguments: pytester.runpytest_inprocess(*options, *arguments)
+    # pytest would take them for the next test's files of the same name.
+    for name, module in list(sys.modules.items()):
+        if str(consortium.folder) in str(getattr(module, "__spec__", None)):
+            del sys.modules[name]
 
 
 @pytest.fixture

@@ -189,7 +189,7 @@ def test_racing_saves_leave_one_whole_result(monkeypatch):
 
     monkeypatch.setattr("mapqc_gate.report.storage.write_table", write_slowly)
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda result: result.save("out"), results))
+        list(pool.map(lambda result: result.save("out", indexed=True), results))
     assert writers == sorted(writers, key=writers.index)  # each had the folder to itself
     found, alone = (contents(folder) for folder in ("out", f"results/{writers[-1]}"))
     assert {path.name: data for path, data in found.items()} == {path.name: data for path, data in alone.items()}

@@ -1,5 +1,7 @@
 """Chunks that zarr left out are read as what they held, and chunks that were lost are not."""
 
+import shutil
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -14,13 +16,27 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 LABELS = ["role", "dataset", "sample", "donor", "condition", "cell_type"]
 
 
-@pytest.fixture(params=[2, 3])
-def store(request, tmp_path):
-    """Writes an AnnData as zarr of either version, with small chunks of the arrays named."""
+def as_zarr(adata, folder, version):
+    with anndata.settings.override(zarr_write_format=version, auto_shard_zarr_v3=False):
+        return written(adata, folder / "a.zarr")
 
-    def write(adata, chunks=None):
-        with anndata.settings.override(zarr_write_format=request.param, auto_shard_zarr_v3=False):
-            folder = written(adata, tmp_path / "a.zarr")
+
+@pytest.fixture(scope="module", params=[2, 3])
+def version(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def usual(version, tmp_path_factory):
+    return as_zarr(mapping(), tmp_path_factory.mktemp("usual"), version)
+
+
+@pytest.fixture
+def store(version, usual, tmp_path):
+    """Writes an AnnData, or else the usual mapping, as zarr of either version with small chunks of the arrays named."""
+
+    def write(adata=None, chunks=None):
+        folder = shutil.copytree(usual, tmp_path / "a.zarr") if adata is None else as_zarr(adata, tmp_path, version)
         root = zarr.open_group(folder, use_consolidated=False)
         for name, shape in (chunks or {}).items():
             old = root[name]
@@ -36,7 +52,7 @@ def chunk_files(folder):
 
 @pytest.mark.parametrize("size", [64, 100, 500])
 def test_labels_that_fill_a_chunk_are_read(size, store):
-    folder = store(mapping(), {f"obs/{column}/codes": (size,) for column in LABELS})
+    folder = store(chunks={f"obs/{column}/codes": (size,) for column in LABELS})
     assert len(chunk_files(folder / "obs/role/codes")) < len(chunk_files(folder / "obs/cell_type/codes"))
     assert_clean(prepare(folder, **JOINT))
 
@@ -57,7 +73,7 @@ def test_samples_that_each_fill_a_chunk_are_read(store):
 @pytest.mark.parametrize("size", [2300, 1150, 575])
 @pytest.mark.parametrize("column", LABELS)
 def test_any_lost_chunk_of_labels_is_refused(column, size, store):
-    folder = store(mapping(), {f"obs/{column}/codes": (size,)})
+    folder = store(chunks={f"obs/{column}/codes": (size,)})
     files = chunk_files(folder / "obs" / column / "codes")
     assert files
     for file in files:
@@ -138,7 +154,7 @@ def test_a_lost_chunk_of_the_querys_coordinates_is_refused(key, chunk, code, sto
 
 
 def test_a_lost_chunk_of_the_references_coordinates_is_reported(store):
-    folder = store(mapping(), {"obsm/X_emb": (100, 6)})
+    folder = store(chunks={"obsm/X_emb": (100, 6)})
     chunk_files(folder / "obsm/X_emb")[0].unlink()
     prepared = prepare(folder, **JOINT)
     assert "reference-cells-left-out" in codes(prepared, "warning")
@@ -155,8 +171,7 @@ def test_a_lost_chunk_of_a_sparse_embedding_is_refused(part, store):
 
 
 def test_a_lost_shard_is_refused(tmp_path):
-    with anndata.settings.override(zarr_write_format=3, auto_shard_zarr_v3=False):
-        folder = written(mapping(), tmp_path / "a.zarr")
+    folder = as_zarr(mapping(), tmp_path, 3)
     root = zarr.open_group(folder, use_consolidated=False)
     for name, chunk, shard in (("obsm/X_emb", (100, 3), (700, 3)), ("obs/role/codes", (100,), (700,))):
         root.create_array(name, data=root[name][:], chunks=chunk, shards=shard, overwrite=True)
