@@ -59,6 +59,14 @@ def test_the_search_is_exact_where_types_are_apart_or_the_query_is_small(monkeyp
     assert exact and recall(cloud(30), rows) == 1
 
 
+def test_copies_of_a_point_are_its_neighbors():
+    cells = np.tile(cloud(5)[:100], (CELLS // 100, 1))
+    _, rows, distances = neighbors(cells)
+    assert not distances.any()
+    assert (rows % 100 == rows[:, :1] % 100).all()
+    assert all(len(set(row)) == K for row in rows)
+
+
 def test_approximate_neighbors_follow_neither_rows_nor_threads(monkeypatch):
     limit(monkeypatch, CELLS // 5)
     rng, cells = np.random.default_rng(1), cloud(30)
