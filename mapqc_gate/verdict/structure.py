@@ -117,9 +117,10 @@ def structure(mapping: MappedQuery, kept: KeptStructure | None, policy: Policy) 
     if agreement is not None and agreement < limit:
         message = f"The {side}'s cell types are mixed up in this embedding (agreement {agreement:z.2f}; 0 is chance)."
         fix = f"{_CHECK_ROWS} If so, map again with weaker batch correction."
-        return Check(
-            name=name, status=Status.FAILED, message=message, fix=fix, value=agreement, limit=limit, percent=False
-        )
+        status = Status.FAILED
+        if limit - agreement < 1 / np.sqrt(len(query if side == "query" else mapping.reference)):  # about 2 SE
+            status, fix = Status.INCONCLUSIVE, f"Submit more cells, since a few seldom lie beside their like. {fix}"
+        return Check(name=name, status=status, message=message, fix=fix, value=agreement, limit=limit, percent=False)
     if share is not None:
         message = f"The mapping kept {share:.0%} of the query's own structure."
         return Check(name=name, status=Status.PASSED, message=message, value=share, limit=limit)

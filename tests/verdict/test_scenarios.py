@@ -59,6 +59,14 @@ def test_a_damaged_lung_mapping_is_caught(lung, damage):
     assert mapqc_gate.check(damaged(lung, damage), **LUNG_COLUMNS).verdict == DAMAGE[damage]
 
 
+def test_a_few_cells_of_the_lung_query_are_not_rejected(lung):
+    controls = np.flatnonzero((lung.obs["r_or_q"] == "q") & (lung.obs["lung_condition"] == "Healthy"))
+    for seed in range(3):
+        few = np.random.default_rng(seed).choice(controls, 72, replace=False)
+        thinned = lung[np.union1d(few, np.flatnonzero(lung.obs["r_or_q"] == "r"))].copy()
+        assert mapqc_gate.check(thinned, **LUNG_COLUMNS).verdict == "inconclusive"
+
+
 def test_a_lung_query_moved_just_off_the_reference_is_not_taken_for_crowding(lung):
     """In this direction the few neighborhoods that reach the reference are too wide to see the shift."""
     result = mapqc_gate.check(damaged(lung, query_moved, seed=1), **LUNG_COLUMNS)
