@@ -75,7 +75,8 @@ def main(cells: int, genes: int) -> None:
         header(size, "Cold process", "Times the gene test", "Planted genes on top")
         alone = python("-m", "benchmarks.genes", "--test", path)
         row("The gene test", alone, "", planted(json.loads(alone.output)))
-        data = path, "--reference", path.with_name("reference.h5ad"), *flags("", role=None, query_label=None)
+        columns = flags("", role=None, query_label=None, embedding_before=None)
+        data = path, "--reference", path.with_name("reference.h5ad"), *columns
         for title, extra in {
             "`explain`: the verdict, genes, a PCA and five opinions": (),
             "The same with `--layer X`, so that the verdict uses the PCA too": ("--layer", "X"),
