@@ -9,10 +9,12 @@ import anndata
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mapqc_gate.batch import Batch
 from mapqc_gate.cli import main
 from mapqc_gate.demo import fetch_lung
 from mapqc_gate.io.download import DownloadError
 from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.result import Result
 from mapqc_gate.simulate import Scenario
 
 pytest_plugins = ["pytester"]
@@ -115,3 +117,9 @@ def demo_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "mapqc-demo"
     assert main(["demo", "--out", str(folder)]) == 0
     return folder
+
+
+@pytest.fixture
+def demo_verdicts(demo_folder, monkeypatch):
+    """The demo's labs get their stored results, for tests of what becomes of a verdict."""
+    monkeypatch.setattr(Batch, "judge", lambda _, job, *more: Result.load(demo_folder / "results" / job.name))

@@ -12,7 +12,7 @@ def test_the_demo_shows_three_verdicts(demo_folder):
     assert (demo_folder / "results/index.html").is_file()
 
 
-def test_a_verdict_other_than_the_truth_fails_the_demo(tmp_path, monkeypatch, capsys):
+def test_a_verdict_other_than_the_truth_fails_the_demo(demo_verdicts, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(demo.LABS, "lab-b", replace(demo.LABS["lab-b"], expected=Verdict.PASS))
     assert main(["demo", "--out", str(tmp_path)]) == 4
     assert "lab-b got the wrong verdict, under-integrated" in capsys.readouterr().err

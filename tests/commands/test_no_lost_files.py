@@ -129,7 +129,7 @@ def test_the_demo_keeps_an_edited_file(name, capsys):
     assert_refused(["demo", "--out", "."], name, capsys)
 
 
-def test_the_demo_runs_again_when_unchanged_or_forced():
+def test_the_demo_runs_again_when_unchanged_or_forced(demo_verdicts):
     policy = Path("mapqc-policy.yaml").read_text()
     append("mapqc-policy.yaml", "# mine\n")
     assert main(["demo", "--out", ".", "--force"]) == 0
