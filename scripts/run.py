@@ -43,6 +43,7 @@ def main(arguments):
     os.environ["PATH"] = str(BIN) + os.pathsep + os.environ.get("PATH", "")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # uv compiles nothing, so every start would compile every library
     if testing:
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # its idle threads would spin on the other workers' cores
         workers = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
         return subprocess.call([PYTHON, "-m", "pytest", "-ra", *workers, *arguments[1:]], cwd=ROOT)
     return subprocess.call([PYTHON, "-m", "mapqc_gate", *arguments])

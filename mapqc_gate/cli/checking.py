@@ -240,7 +240,7 @@ def _lung_demo(args: Namespace, print_json: Callable[[object], None]) -> int:
     with progress_bar("lung"):
         write_lung(data, overwrite=args.force)
     with destination.claimed(jobs, ()):
-        [outcome] = Batch(flags=LUNG_COLUMNS).run(jobs, destination, progress_bar)
+        [outcome] = Batch(flags=LUNG_COLUMNS | {"donor": "donor_id"}).run(jobs, destination, progress_bar)
     if outcome.result is not None:
         _show_result(outcome.result)
         _show_report(destination)
