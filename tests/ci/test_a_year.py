@@ -9,6 +9,7 @@ import yaml
 from fake_hosting import FORK, Hosting
 from fake_runner import Runner
 
+from mapqc_gate.calibration import trials
 from mapqc_gate.cli import main
 from mapqc_gate.result import Result
 
@@ -63,6 +64,8 @@ def test_a_year_of_a_consortium(lung, github, waits, need, tmp_path, monkeypatch
     pack(atlas, "reference/atlas.h5ad")
     edit_policy(lambda policy: policy["reference"].update(embedding="X_scanvi", columns=COLUMNS, control=["Healthy"]))
     edit_policy(lambda policy: policy.update(scoring={"n_neighborhoods": 100}, rules=None))  # both save time
+    monkeypatch.setattr(trials, "SIZES", (0, 8))  # and so do fewer planted shifts
+    monkeypatch.setattr(trials, "TRIALS", 1)
     assert run("calibrate", "reference/atlas.h5ad", "--force", "--report", "audit") == 3  # one study is too small
     assert all(study in Path("audit/report.html").read_text() for study in atlas.obs["study"].unique())
     hosting = Hosting(Path.cwd(), github, Runner(tmp_path / "runner", github.url))

@@ -58,7 +58,7 @@ def test_init_knows_the_hlca(tmp_path):
     adata = renamed(["X", "X_pca"], "Healthy (tumor adjacent)", ("ref", "query"), **columns)
     adata.obs["dataset"] = "finer"
     manifest = init(adata, tmp_path)
-    assert dict(manifest.columns) == columns
+    assert manifest.columns.by_field == columns
     assert (manifest.embedding, manifest.query_label, manifest.control) == ("X", "query", ("Healthy (tumor adjacent)",))
 
 
@@ -66,7 +66,7 @@ def test_init_knows_hca_tier_1(tmp_path):
     columns = {"sample": "sample_id", "dataset": "dataset_id", "donor": "donor_id", "cell_type": "author_cell_type"}
     columns["condition"] = "disease_ontology_term_id"
     manifest = init(renamed(["X_emb"], "PATO:0000461", **columns), tmp_path)
-    assert (dict(manifest.columns), manifest.control) == (columns | {"role": None}, ("PATO:0000461",))
+    assert (manifest.columns.by_field, manifest.control) == (columns | {"role": None}, ("PATO:0000461",))
 
 
 def test_init_knows_that_cellxgene_has_no_sample(tmp_path, capsys):
