@@ -19,7 +19,8 @@ from mapqc_gate.engine.neighborhoods import (
 from mapqc_gate.engine.search import Index
 from mapqc_gate.engine.zscores import Members, z_scores
 
-_VALUES_AT_ONCE = 1 << 22
+_RANKS_AT_ONCE = 1 << 17
+_MEASURED_AT_ONCE = 1 << 19  # coordinates
 _DEEPER = 5  # each search ranks this many times the cells of the one before
 _THINNED_REFERENCE_SAMPLES = 48
 _THINNED_SAMPLE = 3  # times min_cells
@@ -63,7 +64,7 @@ class Scorer:
         if self._shallow_tried[sizing] >= 3 * self._shallow_enough[sizing] + 16:
             depth = min(_DEEPER * depth, deepest)
         while len(waiting):
-            for part in slices(len(waiting), _VALUES_AT_ONCE // (depth * max(self.index.dimensions, 32)) + 1):
+            for part in slices(len(waiting), _RANKS_AT_ONCE // depth + 1):
                 done += self._score_to_depth(waiting[part], sizing, depth, final=depth == deepest)
             if depth == shallowest:
                 self._shallow_tried[sizing] += len(waiting)
@@ -95,13 +96,16 @@ class Scorer:
         picked = self._thin(inside, ks, sizing)
         z = np.full(picked.shape, np.nan)
         distances: dict[int, SampleDistances] = {}
-        if kept.any():
-            places = by_sample.ravel()[_places(counts, inside, picked)]
-            rows = ranked.ravel()[places + np.repeat(np.arange(len(centers)) * depth, picked.sum(axis=1))]
-            members = Members(self.index.coordinates(rows), picked[kept], points[kept])
-            z[kept], measured = z_scores(members, codes, energy=self.energy, fence=self.fence)
+        sizes, measurable = picked.sum(axis=1), np.flatnonzero(kept)
+        places = by_sample.ravel()[_places(counts, inside, picked)]
+        cells_of = np.split(ranked.ravel()[places + np.repeat(np.arange(len(centers)) * depth, sizes)], sizes.cumsum())
+        for part in slices(len(measurable), _MEASURED_AT_ONCE // (max(sizes.max(), 1) * points.shape[1]) + 1):
+            some = measurable[part]
+            coordinates = self.index.coordinates(np.concatenate([cells_of[row] for row in some]))
+            members = Members(coordinates, picked[some], points[some])
+            z[some], measured = z_scores(members, codes, energy=self.energy, fence=self.fence)
             if self.keep_distances:
-                distances = dict(zip(np.flatnonzero(kept).tolist(), measured, strict=True))
+                distances.update(zip(some.tolist(), measured, strict=True))
         statuses[kept & np.isnan(z).all(axis=1)] = NeighborhoodStatus.NO_BASELINE
 
         neighborhoods = []

@@ -168,10 +168,6 @@ class Index:
         """Of smaller blocks, which pay where many points each want a few neighbors."""
         return cls(embedding, threads, cells_a_block=_CELLS_A_SMALL_BLOCK)
 
-    @property
-    def dimensions(self) -> int:
-        return int(self._pivots.shape[1])
-
     def __len__(self) -> int:
         return len(self._tiebreak)
 
