@@ -19,7 +19,7 @@ from mapqc_gate.models.findings import Finding, InvalidInput, encodable
 from mapqc_gate.models.result import DesignRow, Provenance, Record
 from mapqc_gate.result import Result, protect_inputs
 from mapqc_gate.tables import Tables
-from mapqc_gate.verdict import consortium, decide
+from mapqc_gate.verdict import consortium, decide, selection
 from mapqc_gate.verdict import judge as verdict
 from mapqc_gate.verdict.survey import Progress
 
@@ -77,7 +77,8 @@ def judge(
         else:
             own = _requirement_checks(prepared)
             own += consortium.rule_checks(rules, Result.of(record, tables)) if rules else []
-        return decide.with_checks(record, own, prepared.policy), tables
+        final = decide.with_checks(record, own, prepared.policy)
+        return (final, tables) if final.verdict is record.verdict else selection.none_usable(final, tables)
 
     record, tables = judged(prepared)
     for reading in prepared.other_readings:
@@ -107,7 +108,9 @@ def _with_rules(prepared: Prepared) -> tuple[Prepared, RulesFile | None]:
 
 
 def _requirement_checks(prepared: Prepared) -> list[Check]:
-    return [] if prepared.mapping is None else list(consortium.requirement_checks(prepared.mapping, prepared.policy))
+    if prepared.mapping is None:
+        return []
+    return list(consortium.requirement_checks(prepared.mapping, prepared.provenance.query.columns, prepared.policy))
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.io.rules import RuleError, RulesFile
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, RuleName, Status
 from mapqc_gate.models.findings import all_quoted, counted, encodable, quoted
+from mapqc_gate.models.manifest import Columns
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
 
@@ -28,7 +30,7 @@ def not_run(policy: Policy, file: RulesFile | None) -> list[Check]:
     return [Check(name=name, title=title, status=Status.SKIPPED, message=message) for name, title in named]
 
 
-def requirement_checks(mapping: MappedQuery, policy: Policy) -> Iterator[Check]:
+def requirement_checks(mapping: MappedQuery, named: Columns, policy: Policy) -> Iterator[Check]:
     query, require, min_cells = mapping.query, policy.require, policy.scoring.min_cells
     if require.control_donors:
         yield _donors(CheckName.CONTROL_DONORS, "control", query, query.control, require.control_donors, min_cells)
@@ -37,7 +39,7 @@ def requirement_checks(mapping: MappedQuery, policy: Policy) -> Iterator[Check]:
     if require.cells_per_sample:
         yield _cells_per_sample(query, require.cells_per_sample)
     if require.columns:
-        yield _columns(query, require.columns)
+        yield _columns(query, named, require.columns)
     if require.embedding_before:
         given = mapping.before is not None
         yield _check(
@@ -76,20 +78,28 @@ def _cells_per_sample(query: Cells, least: int) -> Check:
     )
 
 
-def _columns(query: Cells, required: Sequence[str]) -> Check:
+def _columns(query: Cells, named: Columns, required: Sequence[str]) -> Check:
     """A column counts if it has a value for most cells of every sample."""
-    filled = {"sample": True, "dataset": True, "condition": True, "donor": bool(query.samples["donor"].notna().all())}
-    labels = {**query.covariates, **({} if query.cell_type is None else {"cell_type": query.cell_type})}
-    for name, values in labels.items():
-        shares = np.bincount(query.sample, weights=~values.isna()) / np.bincount(query.sample)
-        filled[name] = bool((shares > 0.5).all())
+
+    def is_filled(values: pd.Categorical) -> bool:
+        return bool((np.bincount(query.sample, weights=~values.isna()) > np.bincount(query.sample) / 2).all())
+
+    filled = {name: is_filled(values) for name, values in query.covariates.items()}
+    # A covariate of one of these names does not count, since the checks would not read it as that column.
+    filled |= {
+        "sample": True,
+        "condition": True,
+        "dataset": named.dataset is not None,
+        "donor": bool(query.samples["donor"].notna().all()),
+        "cell_type": query.cell_type is not None and is_filled(query.cell_type),
+    }
     lacking = [name for name in required if not filled.get(name)]
     message = f"The required columns are named and filled in: {all_quoted(required)}."
     if lacking:
         message = f"The policy requires columns that are not named, or are empty for a sample: {all_quoted(lacking)}."
     fix = (
-        f"Give every sample its {all_quoted(lacking)}. In the manifest's `columns`, name `donor` and `cell_type` by "
-        "those keys, and any other column under `covariates`."
+        f"Give every sample its {all_quoted(lacking)}. In the manifest's `columns`, name `dataset`, `donor` and "
+        "`cell_type` by those keys, and any other column under `covariates`."
     )
     return _check(CheckName.COLUMNS, not lacking, message, fix)
 

@@ -1,6 +1,7 @@
 """Which query cells are safe to analyse, and which of those show the disease."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from mapqc_gate.engine.arrays import Bools, Ints, evenly, slices
 from mapqc_gate.engine.search import Index
 from mapqc_gate.mapping import Cells
 from mapqc_gate.models.checks import GroupStatus
-from mapqc_gate.models.result import Group
+from mapqc_gate.models.result import Group, Record
 from mapqc_gate.scoring import order_of
+from mapqc_gate.tables import Tables
 from mapqc_gate.verdict.cell_types import CellTypes
 
 _VOTERS_A_CONDITION = 2000
@@ -26,6 +28,13 @@ def usable(query: Cells, types: CellTypes, groups: Sequence[Group], set_aside: B
     """
     sound = np.array([group.status in (GroupStatus.USABLE, GroupStatus.CASE_SPECIFIC) for group in groups])
     return np.asarray(sound[types.codes] & ~set_aside[query.sample])
+
+
+def none_usable(record: Record, tables: Tables) -> tuple[Record, Tables]:
+    """For a mapping that passed until the consortium's own checks were added."""
+    groups = tuple(group.model_copy(update={"usable_cells": 0, "case_specific_cells": 0}) for group in record.groups)
+    cells, points = tables.cells.assign(usable=False, case_specific=False), tables.map.assign(case_specific=False)
+    return record.model_copy(update={"groups": groups}), replace(tables, cells=cells, map=points)
 
 
 def case_specific(query: Cells, types: CellTypes, groups: Sequence[Group], chosen: Bools, threads: int | None) -> Bools:

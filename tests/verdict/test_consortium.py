@@ -11,6 +11,7 @@ import mapqc_gate
 from mapqc_gate.io.rules import RuleError, read_rules
 from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.findings import InvalidInput
+from mapqc_gate.models.manifest import Columns
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
 from mapqc_gate.verdict.consortium import requirement_checks, rule_checks
@@ -22,14 +23,15 @@ COLUMNS = {
 RULE = "def test_it(mapqc_result):\n    "
 
 
-def required(samples, cell_type=None, covariates=(), **require):
+def required(samples, cell_type=None, covariates=(), dataset=None, **require):
     """The one check of a query whose samples are given as donor, whether a control, and number of cells."""
     donors, control, cells = zip(*samples, strict=True)
     table = pd.DataFrame({"name": [f"s{n}" for n in range(len(samples))], "control": control})
     table["donor"] = pd.Series(donors, dtype=object)
     sample = np.repeat(np.arange(len(samples)), cells)
     query = Cells(np.zeros((len(sample), 2)), sample, table, cell_type, covariates=dict(covariates))
-    [check] = requirement_checks(MappedQuery(query, query, pd.Index(sample)), Policy(version=1, require=require))
+    mapping = MappedQuery(query, query, pd.Index(sample))
+    [check] = requirement_checks(mapping, Columns(dataset=dataset), Policy(version=1, require=require))
     return check
 
 
@@ -57,6 +59,22 @@ def test_a_required_column_must_be_filled_in_for_every_sample():
     assert required([("a", True, 3), (None, True, 3)], types, columns=["donor"]).status == "failed"
     assert required(named, types, columns=["donor", "assay"]).message.endswith(": 'assay'.")
     assert required(named, covariates={"assay": types}, columns=["assay"]).status == "passed"
+
+
+@pytest.mark.parametrize("column", ["dataset", "donor", "cell_type"])
+def test_a_covariate_does_not_stand_in_for_a_required_column_of_the_gates_own(column):
+    samples, values = [(None, True, 3)], pd.Categorical(["x"] * 3)
+    assert required(samples, covariates={column: values}, columns=[column]).status == "failed"
+    assert required([("a", True, 3)], values, dataset="study", columns=[column]).status == "passed"
+
+
+def test_no_cell_is_usable_where_only_a_minimum_is_unmet(good_mapping):
+    met, unmet = (mapqc_gate.check(good_mapping, policy={"require": {"case_donors": n}}, **COLUMNS) for n in (1, 99))
+    for result, verdict in ((met, "pass"), (unmet, "inconclusive")):
+        counts = [sum(getattr(each, key) for each in result.groups) for key in ("usable_cells", "case_specific_cells")]
+        counts += [*result.cells[["usable", "case_specific"]].sum(), result.tables.map["case_specific"].sum()]
+        assert result.verdict == verdict
+        assert [count > 0 for count in counts] == [verdict == "pass"] * 5
 
 
 def test_validate_reports_the_unmet_minimums_that_are_not_waived(good_mapping):
