@@ -151,11 +151,11 @@ COMMANDS = {
     "validate": Command("checking", _validate, "find every problem in the input, without scoring"),
     "init": Command("preparing", _init, "write a manifest for a data file"),
     "pack": Command("preparing", _pack, "keep only what the gate reads, in a small file"),
-    "calibrate": Command("preparing", _calibrate, "audit a reference, and write a policy that suits it"),
+    "calibrate": Command("calibrating", _calibrate, "audit a reference, and write a policy that suits it"),
     "compare": Command("results", _compare, "set the results of several mappings side by side"),
     "report": Command("results", _report, "draw the reports again from a result folder"),
-    "verify": Command("proving", _verify, "compute a result again from its inputs, and say what differs"),
-    "diff": Command("proving", _diff, "list the verdicts that changed between two runs, and why"),
+    "verify": Command("verifying", _verify, "compute a result again from its inputs, and say what differs"),
+    "diff": Command("results", _diff, "list the verdicts that changed between two runs, and why"),
     "explain": Command("checking", _check, "add the genes behind distant cells, and second opinions"),
 }
 _EXIT_CODES = """\

@@ -1,4 +1,4 @@
-"""The commands that work from result folders, without the data: `report` and `compare`."""
+"""The commands that work from result folders, without the data: `report`, `compare` and `diff`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from rich.text import Text
 from mapqc_gate.cli import FAILED, UsageError, mention_left_out, printing, require_folder, say
 from mapqc_gate.io import writing
 from mapqc_gate.io.files import distinct_path, path_from
-from mapqc_gate.report import FolderError, ReportError, ranking, storage, terminal, text
+from mapqc_gate.models.result import Record
+from mapqc_gate.report import FolderError, ReportError, changes, ranking, storage, terminal, text
 from mapqc_gate.report.drawing import Drawing
 from mapqc_gate.result import Result, save_index
 
@@ -45,6 +46,21 @@ def compare(args: Namespace) -> int:
         print(f"Page: {text.plain(page)}")
         print_json(ranking.as_json(places, unjudged))
     return 0
+
+
+def diff(args: Namespace) -> int:
+    """Exits 1 if a submission that is in both runs has another verdict."""
+    try:
+        old, new = _read_run(args.old), _read_run(args.new)
+    except FolderError as error:
+        raise UsageError(error) from error
+    if _is_one_result(args.old) and _is_one_result(args.new):  # a pair, whatever they are called
+        old = dict(zip(new, old.values(), strict=True))
+    found = changes.between(old, new)
+    with printing(args) as print_json:
+        print_json(found.model_dump(mode="json"))
+        print(changes.as_markdown(found).rstrip() if args.markdown else changes.as_text(found))
+    return 1 if found.changed else 0
 
 
 def show_ranking(places: Sequence[ranking.Place], unjudged: Sequence[str]) -> None:
@@ -126,3 +142,18 @@ def _write_ranking(
     storage.write_files(page.parent, {page.name: html.encode()})
     drawing.raise_problems()
     return ranking.rank(candidates)
+
+
+def _is_one_result(path: Path) -> bool:
+    return storage.result_folders(path) in ([path], [path.parent])
+
+
+def _read_run(path: Path) -> dict[str, Record | None]:
+    """By the name of each result's folder, which no other submission of the run has."""
+    records = {folder: storage.read_record(folder) for folder in storage.result_folders(path)}
+    if _is_one_result(path):
+        from mapqc_gate.batch import folder_name  # which loads all of the gate
+
+        return {folder_name(record.name): record for record in records.values()}
+    mention_left_out(path)
+    return {**dict.fromkeys(storage.unjudged(path)), **{folder.name: record for folder, record in records.items()}}
