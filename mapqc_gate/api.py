@@ -45,8 +45,7 @@ def check(
     a dict of what its file would hold. A rule of the policy's that breaks raises `RuleError`. `name` is what the
     result calls the mapping; waivers still go by the file's name.
     """
-    if threads is not None and threads < 1:
-        raise ValueError(f"threads must be 1 or more, not {threads}")
+    require_threads(threads)
     prepared = prepare(
         data, reference=reference, policy=policy, expression=expression, layer=layer, name=name, seed=seed, **flags
     )
@@ -91,6 +90,11 @@ def judge(
     # Only now, since waivers go by the file's name and by a checksum that was pinned.
     record = with_checksums(record).model_copy(update={"name": prepared.label or prepared.name})
     return Result.of(record, tables, prepared.policy, prepared.policy_folder)
+
+
+def require_threads(threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise ValueError(f"threads must be 1 or more, not {threads}")
 
 
 def _with_rules(prepared: Prepared) -> tuple[Prepared, RulesFile | None]:

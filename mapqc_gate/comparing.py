@@ -9,7 +9,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from mapqc_gate import api
+from mapqc_gate.api import judge, require_threads
 from mapqc_gate.batch import Destination, Job, by_embedding
 from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags, Location
@@ -55,9 +55,7 @@ class Ranking:
 
     def save(self, folder: Location, pdf: bool = False, *, overwrite: bool = False) -> None:
         """Write a result folder for each embedding, and `index.html` beside them. Raises as `Result.save` does."""
-        if folder == "":
-            raise ValueError("`folder` is empty. For the working folder, give '.'.")
-        destination = Destination(Path(folder), pdf=pdf, overwrite=overwrite)
+        destination = Destination(storage.folder_apart(folder, self._inputs), pdf=pdf, overwrite=overwrite)
         saved = list(zip(self._jobs, self.results.values(), strict=True))
         with destination.claimed(self._jobs, self._inputs):
             problems = [destination.save(job, result) for job, result in saved]
@@ -98,8 +96,7 @@ def compare(
     keys = _checked_keys(embeddings)
     if flags.get("embedding") is not None:
         raise TypeError("`compare` takes `embeddings`, a list, in place of `embedding`.")
-    if threads is not None and threads < 1:
-        raise ValueError(f"threads must be 1 or more, not {threads}")
+    require_threads(threads)
     submission = submission_name(data)
     jobs = by_embedding([Job(submission, submission, submission, label=checked_name(name))], keys)
     inputs = [data, reference, expression, flags.get("sample_sheet")]
@@ -119,7 +116,7 @@ def compare(
                 reader=reader,
                 **flags,
             )
-            results[key] = protect_inputs(api.judge(prepared, threads=threads, progress=progress), inputs, policy)
+            results[key] = protect_inputs(judge(prepared, threads=threads, progress=progress), inputs, policy)
             del prepared  # so that one embedding is in memory at a time
     return Ranking(results, tuple(jobs), storage.files_given(inputs, policy))
 

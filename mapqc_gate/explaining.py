@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Unpack
 
-from mapqc_gate.api import judge
+from mapqc_gate.api import judge, require_threads
 from mapqc_gate.engine.arrays import Ints, in_background
 from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
@@ -41,8 +41,7 @@ def explain(
     `expression` is an AnnData or a file whose cells are matched by name; by default, the query's own data. `layer` is
     `X`, `raw` or a layer's name; by default, the first of `raw`, `counts` and `X` that can be used.
     """
-    if threads is not None and threads < 1:
-        raise ValueError(f"threads must be 1 or more, not {threads}")
+    require_threads(threads)
     prepared = prepare(
         data, reference=reference, policy=policy, expression=expression, layer=layer, name=name, seed=seed, **flags
     )

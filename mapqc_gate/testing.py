@@ -38,7 +38,7 @@ def assert_passes(subject: "Record | Data", **options: Any) -> Record:
 
 def blocking(record: Record) -> list[Check]:
     """The checks that stand between this result and a pass."""
-    return [check for check in record.checks if check.status in (Status.FAILED, Status.INCONCLUSIVE)]
+    return [check for check in record.checks if check.blocks]
 
 
 def why_no_pass(record: Record) -> str:

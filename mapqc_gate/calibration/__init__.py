@@ -16,13 +16,14 @@ from mapqc_gate.calibration.auditing import audit
 from mapqc_gate.calibration.composition import Atlas
 from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags, Location
+from mapqc_gate.frames import frame
 from mapqc_gate.inputs.prepare import Data, PreparedReference, load_reference
 from mapqc_gate.inputs.reader import Reader
 from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.io.files import locate, path_from, real
 from mapqc_gate.io.writing import require_not_input, write_atomically
 from mapqc_gate.mapping import Cells
-from mapqc_gate.models import Model, Share, codes
+from mapqc_gate.models import codes
 from mapqc_gate.models.audit import AtlasType, Audit, HeldOut, Integration, PlantedShift, TypeInDataset
 from mapqc_gate.models.findings import Finding, InvalidInput, quoted
 from mapqc_gate.models.policy import Policy, Scoring
@@ -82,24 +83,24 @@ class Calibration:
 
     @property
     def by_dataset(self) -> pd.DataFrame:
-        return _frame(self.datasets, HeldOut).set_index("name")
+        return frame(HeldOut, self.datasets).set_index("name")
 
     @property
     def by_cell_type(self) -> pd.DataFrame:
-        return _frame(self._first.cell_types, AtlasType).set_index("name")
+        return frame(AtlasType, self._first.cell_types).set_index("name")
 
     @property
     def by_dataset_and_type(self) -> pd.DataFrame:
-        return _frame(self._first.types_in_datasets, TypeInDataset)
+        return frame(TypeInDataset, self._first.types_in_datasets)
 
     @property
     def by_shift(self) -> pd.DataFrame:
-        return _frame(self._first.sensitivity.shifts if self._first.sensitivity else (), PlantedShift)
+        return frame(PlantedShift, self._first.sensitivity.shifts if self._first.sensitivity else ())
 
     @property
     def by_integration(self) -> pd.DataFrame:
         """The best first."""
-        table = _frame(self.audit.integrations, Integration)[[*_COMPARED, "merged_types", "worst", "reason"]]
+        table = frame(Integration, self.audit.integrations)[[*_COMPARED, "merged_types", "worst", "reason"]]
         return table.set_index("name")
 
     @property
@@ -130,14 +131,7 @@ class Calibration:
         page.write(Path(folder), self.audit, self._branding)
 
 
-def _frame(rows: Sequence[Model], model: type[Model]) -> pd.DataFrame:
-    """A missing figure is NaN, also where a whole column is missing."""
-    fields = model.model_fields
-    figures = [name for name, each in fields.items() if each.annotation in (float | None, Share | None)]
-    return pd.DataFrame(map(dict, rows), columns=list(fields)).astype(dict.fromkeys(figures, float))
-
-
-class _Candidate(NamedTuple):
+class _LoadedAtlas(NamedTuple):
     data: Data | None
     loaded: PreparedReference
     cells: Cells
@@ -185,9 +179,9 @@ def calibrate(
 
 def _load(
     references: Sequence[Data | None], embeddings: Sequence[str | None], policy: GivenPolicy | None, flags: Flags
-) -> dict[str, _Candidate]:
+) -> dict[str, _LoadedAtlas]:
     """Each embedding of each reference, named by what tells it from the others."""
-    candidates: dict[str, _Candidate] = {}
+    candidates: dict[str, _LoadedAtlas] = {}
     for number, data in enumerate(references, start=1):
         with Reader(embeddings) as reader:
             for embedding in embeddings:
@@ -199,7 +193,7 @@ def _load(
                     file = loaded.input.file or f"reference {number}"
                     name = f"{file}: {name}" if len(embeddings) > 1 else file
                 name = f"{name} ({number})" if name in candidates else name
-                candidates[name] = _Candidate(data, loaded, loaded.cells)
+                candidates[name] = _LoadedAtlas(data, loaded, loaded.cells)
     (first_name, first), *others = candidates.items()
     for name, other in others:
         if not _same_cells(first.cells, other.cells):

@@ -8,7 +8,7 @@ import numpy as np
 from mapqc_gate import __version__
 from mapqc_gate.calibration import advice, composition, policies, trials
 from mapqc_gate.calibration.composition import Atlas
-from mapqc_gate.calibration.integration import Biology, Mixing, biology, ranked
+from mapqc_gate.calibration.integration import KeptBiology, Mixing, biology, ranked
 from mapqc_gate.models.audit import Audit, HeldOut, Integration, TypeInDataset
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.policy import Limits, Scoring
@@ -58,7 +58,7 @@ def audit(
     )
 
 
-def _tested(name: str, atlas: Atlas, source: Input, mixing: Mixing, kept: Biology) -> Integration:
+def _tested(name: str, atlas: Atlas, source: Input, mixing: Mixing, kept: KeptBiology) -> Integration:
     return Integration(
         name=name,
         input=source,

@@ -13,10 +13,9 @@ from mapqc_gate.models.findings import counted
 from mapqc_gate.models.policy import Scoring
 from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants
-from mapqc_gate.verdict.cell_types import CellTypes, cell_types
+from mapqc_gate.verdict.cell_types import UNLABELLED, CellTypes, cell_types
 
 _MOST_RESIDUALS = 100_000
-_UNLABELLED = "(no label)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +51,13 @@ class Atlas:
         labels = self.cells.cell_type
         if labels is None:
             return cell_types(as_mapping(self.cells, self.cells), self.threads)
-        names = [*labels.categories, *([_UNLABELLED] if labels.isna().any() else [])]
+        names = [*labels.categories, *([UNLABELLED] if labels.isna().any() else [])]
         return CellTypes("query labels", names, labels.codes.astype(np.intp) % len(names))
 
     @cached_property
     def is_type(self) -> Bools:
         """By name in `types`."""
-        return np.array([name != _UNLABELLED for name in self.types.names])
+        return np.array([name != UNLABELLED for name in self.types.names])
 
     @cached_property
     def covariance(self) -> Floats:

@@ -84,7 +84,7 @@ def _by_baseline(atlas: Atlas, baseline: Status, alone: float) -> tuple[Integrat
 
 
 @dataclass(frozen=True)
-class Biology:
+class KeptBiology:
     agreement: float | None
     kept: float | None
     merged_types: tuple[str, ...]
@@ -92,7 +92,7 @@ class Biology:
     """Why it is over-integrated, if it is."""
 
 
-def biology(atlases: Sequence[Atlas], mixings: Sequence[Mixing], limits: Limits) -> list[Biology]:
+def biology(atlases: Sequence[Atlas], mixings: Sequence[Mixing], limits: Limits) -> list[KeptBiology]:
     """Of embeddings of the same cells. Each stands as the others' earlier embedding in the gate's test of structure."""
     all_cells = [atlas.cells for atlas in atlases]
     agreements = [label_agreement(atlas.cells, atlas.threads) for atlas in atlases]
@@ -119,7 +119,7 @@ def biology(atlases: Sequence[Atlas], mixings: Sequence[Mixing], limits: Limits)
             lost = f"It keeps only {kept:.0%} of the structure in another integration."
         elif any(test.merged > constants.MAIN_TYPES for test in tests):
             lost = "It lays cells onto each other that another integration keeps far apart."
-        measured.append(Biology(agreements[own], kept, tuple(merged), lost))
+        measured.append(KeptBiology(agreements[own], kept, tuple(merged), lost))
     return measured
 
 

@@ -1,4 +1,4 @@
-"""Findings on rules that someone may count on, but that do not apply: a policy nearby, or a waiver of any data."""
+"""Findings on settings that someone may count on, but that do not apply: a policy nearby, or a waiver of any data."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -243,15 +243,15 @@ def load_reference(
 ) -> PreparedReference:
     """The reference alone: `data`, or else the policy's. Of a joint file, the cells that are not the query's."""
     findings, raw = Findings(), None
-    source, rules = resolve_reference(data, flags, policy, findings)
+    source, in_force = resolve_reference(data, flags, policy, findings)
     if source is not None and not findings:
         with Reader() if reader is None else nullcontext(reader) as reader:
-            raw, problems = _load_reference(source, Requirements.for_verdict(rules.scoring), reader, frozenset())
+            raw, problems = _load_reference(source, Requirements.for_verdict(in_force.scoring), reader, frozenset())
         findings.extend(problems)
     elif not findings:
         findings.append(codes.REFERENCE_MISSING("No reference is given.", "Give its file, or a policy that pins it."))
     cells = raw.cells if raw and not findings.errors else None
-    return PreparedReference(cells, _in_order(findings), provenance.describe(source, raw), rules)
+    return PreparedReference(cells, _in_order(findings), provenance.describe(source, raw), in_force)
 
 
 def _load_mapping(

@@ -113,39 +113,39 @@ def resolve(
     expression_place = None if expression is None else as_place(expression, "expression")
     if not isinstance(layer, str | None):
         raise _wrong_type("layer", layer, "a name")
-    rules = _read_policy(policy, root, findings)
+    in_force = _read_policy(policy, root, findings)
     overrides = []
     if seed is not None:
-        if rules.folder is not None and seed != rules.policy.scoring.seed:
+        if in_force.folder is not None and seed != in_force.policy.scoring.seed:
             overrides.append("--seed")
-        rules = replace(rules, policy=_with_seed(rules.policy, seed))
+        in_force = replace(in_force, policy=_with_seed(in_force.policy, seed))
 
     manifest, query = None, None
     if isinstance(place, Path) and is_yaml_file(place):
-        repository = root or repository_of(place, rules.folder)
+        repository = root or repository_of(place, in_force.folder)
         manifest = _read_manifest(place, repository, findings)
         if manifest.submission is not None:
             overrides += _overridden(manifest.submission, given)
-            query = _locate(manifest.submission, place.parent, repository, rules.policy.allowed_hosts, findings)
+            query = _locate(manifest.submission, place.parent, repository, in_force.policy.allowed_hosts, findings)
     else:
         query = LocatedSource(place, Source(data=name_of(place) or ""))
     if query is not None:
         query = _with_flags(query, given)
 
     # The policy's reference is read as the policy says, whatever the submitter's manifest or flags say.
-    located = _pinned_reference(rules, findings)
+    pinned, located = in_force.policy.reference, _pinned_reference(in_force, findings)
     if reference_place is not None:
-        if rules.policy.reference is not None:
+        if pinned is not None:
             overrides.append("--reference")
         located = _with_flags(_moved(located or query, reference_place), given)
         shares_sheet = query is not None and located.sheet == query.sheet
         located = replace(located, borrows_names=True, shares_sheet=shares_sheet)
     if located is not None and "reference_embedding" in given:
-        if rules.policy.reference is not None and rules.policy.reference.embedding != given["reference_embedding"]:
+        if pinned is not None and pinned.embedding != given["reference_embedding"]:
             overrides.append(FLAGS["reference_embedding"].option)
         located = with_reference_embedding(located, given)
     return Sources(
-        given, rules, manifest, query, located, tuple(overrides), expression_place, layer and encodable(layer)
+        given, in_force, manifest, query, located, tuple(overrides), expression_place, layer and encodable(layer)
     )
 
 
@@ -153,11 +153,11 @@ def resolve_reference(
     data: Data | None, flags: Mapping[str, object], policy: GivenPolicy | None, findings: Findings
 ) -> tuple[LocatedSource | None, Policy]:
     """`data`, or else the policy's reference. With no query, the flags can only mean the reference."""
-    given, rules = checked_flags(flags), _read_policy(policy, None, findings)
-    located = _pinned_reference(rules, findings)
+    given, in_force = checked_flags(flags), _read_policy(policy, None, findings)
+    located = _pinned_reference(in_force, findings)
     if data is not None:
         located = _moved(located, as_place(data, "data"))
-    return None if located is None else with_reference_embedding(_with_flags(located, given), given), rules.policy
+    return None if located is None else with_reference_embedding(_with_flags(located, given), given), in_force.policy
 
 
 def with_reference_embedding(source: LocatedSource, flags: GivenFlags) -> LocatedSource:
@@ -258,11 +258,11 @@ def _read_manifest(path: Path, repository: Path, findings: Findings) -> Manifest
     return ManifestSource(path)
 
 
-def _pinned_reference(rules: PolicySource, findings: Findings) -> LocatedSource | None:
-    if rules.policy.reference is None or rules.folder is None:
+def _pinned_reference(in_force: PolicySource, findings: Findings) -> LocatedSource | None:
+    if in_force.policy.reference is None or in_force.folder is None:
         return None
     problems = Findings()
-    located = _locate(rules.policy.reference, rules.folder, None, None, problems)
+    located = _locate(in_force.policy.reference, in_force.folder, None, None, problems)
     findings.extend(problem.model_copy(update={"key": None}) for problem in problems)  # keys are the manifest's
     return located
 

@@ -20,7 +20,7 @@ from urllib.request import HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 from mapqc_gate import __version__
 from mapqc_gate.io.cells import require_within
-from mapqc_gate.io.files import cause, sha256_of, verify
+from mapqc_gate.io.files import cause, require_checksum, sha256_of
 from mapqc_gate.io.writing import partial_files, write_atomically
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
@@ -269,7 +269,7 @@ class _Download:
             fix = "Give a direct link, which downloads the file with no click. Google Drive's sharing links are not."
             raise InvalidInput(codes.FILE_FORMAT(message, fix))
         if states_its_end:
-            verify(checksum, self._sha256, name)
+            require_checksum(checksum, self._sha256, name)
         # With no stated length, a cut connection looks like the end of the file.
         is_repeat = checksum in self._wrong_checksums
         self._wrong_checksums.add(checksum)

@@ -127,7 +127,7 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def verify(actual: str, pinned: str, name: str) -> None:
+def require_checksum(actual: str, pinned: str, name: str) -> None:
     if actual != pinned.lower():
         raise InvalidInput(
             codes.CHECKSUM_MISMATCH(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from mapqc_gate.io.anndata_cells import AnnDataCells, stored_cells
 from mapqc_gate.io.cells import CellData, require_room
 from mapqc_gate.io.download import fetch, public
-from mapqc_gate.io.files import Format, identify, reading, sha256_of, verify
+from mapqc_gate.io.files import Format, identify, reading, require_checksum, sha256_of
 from mapqc_gate.io.stores import files_in
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
@@ -49,7 +49,7 @@ def obtain(where: AnnData | Path | Address, sha256: str | None) -> AnnData | Pat
             fix = "Pin the file that `mapqc-gate pack` writes from it."
             raise InvalidInput(codes.CHECKSUM_MISMATCH(message, fix, key="sha256"))
         with reading(quoted(where.name)):
-            verify(sha256_of(where), sha256, where.name)
+            require_checksum(sha256_of(where), sha256, where.name)
     return where
 
 

@@ -1,10 +1,11 @@
-"""The figures of a result: overall, and by case label, cell type, sample, dataset and covariate."""
+"""The figures of a result: overall, and by cell, case label, cell type, sample, dataset and covariate."""
 
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from mapqc_gate import tabulating
 from mapqc_gate.engine.arrays import Ints
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, GroupStatus, Status
@@ -28,7 +29,21 @@ from mapqc_gate.verdict.cell_types import CellTypes
 from mapqc_gate.verdict.control import ControlEvidence, distant_shares
 from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence
 from mapqc_gate.verdict.structure import KeptStructure
-from mapqc_gate.verdict.survey import Survey
+from mapqc_gate.verdict.survey import States, Survey
+
+
+def cell_table(survey: Survey, states: States, types: CellTypes) -> pd.DataFrame:
+    table = tabulating.cell_table(survey.mapping, survey.neighborhoods, survey.scorer.codes)
+    crowded = (table["reason"] == "stranded").to_numpy() & ~states.stranded
+    table["reason"] = table["reason"].cat.add_categories("crowded").mask(crowded, "crowded")
+    state = np.select([states.stranded, states.distant, states.judged], [2, 0, 1], default=3)
+    table.insert(3, "distant_share", states.share)
+    names = pd.Index(["distant", "close", "stranded", "unjudged"])
+    table.insert(4, "state", pd.Series(pd.Categorical.from_codes(state, names), table.index))
+    table["cell_type"] = types.labels
+    if types.uncertainty is not None:
+        table["label_uncertainty"] = types.uncertainty
+    return table
 
 
 def control(

@@ -13,7 +13,7 @@ from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants
 
-_UNLABELLED = "(no label)"
+UNLABELLED = "(no label)"
 _VOTERS = 50_000
 _TRANSFER_NEIGHBORS = 30
 _MOST_CLUSTERS = 20
@@ -41,7 +41,7 @@ def cell_types(mapping: MappedQuery, threads: int | None) -> CellTypes:
         cluster = _clusters(query)
         return CellTypes("clusters", [f"cluster {number + 1}" for number in range(cluster.max() + 1)], cluster)
 
-    theirs = [_UNLABELLED] if reference.cell_type is None else list(reference.cell_type.categories)
+    theirs = [UNLABELLED] if reference.cell_type is None else list(reference.cell_type.categories)
     names = pd.Index(sorted({*theirs, *([] if own is None else own.categories)}))
     codes = np.full(len(query), -1) if own is None else own.set_categories(names).codes.astype(np.intp)
     missing = codes < 0

@@ -10,7 +10,7 @@ from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import CaseTest, Contrast, ControlTest, Kept, Provenance, Record
 from mapqc_gate.tables import Tables
-from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection, tables
+from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
 from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence, covariate_check, covariate_findings
 from mapqc_gate.verdict.structure import KeptStructure, structure
@@ -35,7 +35,7 @@ def judge(
     # Many small steps hold the interpreter lock, which the survey's large ones leave free.
     with in_background(lambda: _biology(survey, types, policy, confounded), threads) as biology:
         controls = settle_controls(survey, limits.control_share, progress)
-        cell_table = tables.cells(survey, controls.states, types)
+        cell_table = breakdown.cell_table(survey, controls.states, types)
         cases, contrasts, kept, structure_check, spread, misplaced = biology()
 
     labels = [breakdown.case_label(each, contrasts[each.label], cell_table) for each in cases]
