@@ -14,7 +14,7 @@ from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 STEPS = {"html": "HTML", "pdf": "HTML and PDF", "save": "The whole folder, without the PDF"}
 

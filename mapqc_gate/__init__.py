@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mapqc_gate.api import check, validate
-    from mapqc_gate.calibration import calibrate
-    from mapqc_gate.comparing import Ranking, compare
-    from mapqc_gate.explaining import explain
+    from mapqc_gate.api.calibrate import calibrate
+    from mapqc_gate.api.check import check, validate
+    from mapqc_gate.api.compare import Ranking, compare
+    from mapqc_gate.api.explain import explain
+    from mapqc_gate.api.score import score
+    from mapqc_gate.api.verify import verify
+    from mapqc_gate.consortium.rules_file import RuleError
     from mapqc_gate.inputs.packing import pack
-    from mapqc_gate.io.rules import RuleError
     from mapqc_gate.models.checks import Verdict
     from mapqc_gate.models.policy import Policy
-    from mapqc_gate.result import Result
-    from mapqc_gate.scores import Scores, score
-    from mapqc_gate.verification import verify
+    from mapqc_gate.results.result import Result
+    from mapqc_gate.results.scores import Scores
 
 __version__ = "0.2.0"
 __all__ = [
@@ -38,19 +39,19 @@ __all__ = [
 # Every pytest run in the environment imports this package, so its names load on first use.
 _HOMES = {
     "Policy": "models.policy",
-    "Ranking": "comparing",
-    "Result": "result",
-    "RuleError": "io.rules",
-    "Scores": "scores",
+    "Ranking": "api.compare",
+    "Result": "results.result",
+    "RuleError": "consortium.rules_file",
+    "Scores": "results.scores",
     "Verdict": "models.checks",
-    "calibrate": "calibration",
-    "check": "api",
-    "compare": "comparing",
-    "explain": "explaining",
+    "calibrate": "api.calibrate",
+    "check": "api.check",
+    "compare": "api.compare",
+    "explain": "api.explain",
     "pack": "inputs.packing",
-    "score": "scores",
-    "validate": "api",
-    "verify": "verification",
+    "score": "api.score",
+    "validate": "api.check",
+    "verify": "api.verify",
 }
 _MODULES = ("plot", "simulate", "testing")
 
@@ -66,8 +67,9 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name in _HOMES:
         found = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        keywords = import_module(f"{__name__}.api.keywords")
         # The command line imports these functions from their modules, and so keeps its flags.
-        globals()[name] = found if isinstance(found, type) else import_module(f"{__name__}.keywords").for_python(found)
+        globals()[name] = found if isinstance(found, type) else keywords.for_python(found)
         return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

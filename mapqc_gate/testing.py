@@ -8,7 +8,7 @@ from mapqc_gate.models.checks import Check, Status, Verdict
 from mapqc_gate.models.findings import Severity
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import text
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 __all__ = ["assert_passes"]
 
@@ -26,7 +26,7 @@ def assert_passes(subject: "Record | Data", **options: Any) -> Record:
     """
     __tracebackhide__ = True
     if not isinstance(subject, Record):
-        from mapqc_gate.api import check
+        from mapqc_gate.api.check import check
 
         subject = check(subject, **options)
     elif options:

@@ -9,12 +9,12 @@ import anndata
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mapqc_gate.batch import Batch
+from mapqc_gate.api.batch import Batch
 from mapqc_gate.cli import main
 from mapqc_gate.demo import fetch_lung
 from mapqc_gate.io.download import DownloadError
 from mapqc_gate.models.findings import InvalidInput
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 from mapqc_gate.simulate import Scenario
 
 pytest_plugins = ["pytester"]

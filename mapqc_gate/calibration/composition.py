@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, squared_norms
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.audit import AtlasType
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.policy import Scoring

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.calibration.composition import Atlas, as_mapping
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.engine.arrays import Floats, Ints, evenly, ratio
 from mapqc_gate.engine.neighborhoods import NeighborhoodStatus
 from mapqc_gate.engine.search import Index
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models.audit import Integration, IntegrationStatus
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import all_quoted

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mapqc_gate.calibration.composition import Atlas, as_mapping
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
 from mapqc_gate.inputs.validation import Requirements, check_size
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models.audit import DatasetStatus, HeldOut, PlantedShift, Sensitivity, ShiftOutcome
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import Findings, quoted

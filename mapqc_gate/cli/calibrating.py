@@ -9,7 +9,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mapqc_gate import calibration as calibrating
+from mapqc_gate.api.calibrate import UNPINNABLE
+from mapqc_gate.api.calibrate import calibrate as calibrate_atlas
 from mapqc_gate.calibration import page
 from mapqc_gate.calibration.advice import caught
 from mapqc_gate.cli import UsageError, printing, progress_bar, say
@@ -41,7 +42,7 @@ def _calibrate(args: Namespace, print_json: Callable[[object], None]) -> int:
     if keep_policy and (args.report is None or "out" in args.given):
         raise UsageError(f"{args.out} exists. Add --force to update it, or give another --out.")
     if not keep_policy and any(Path(reference).is_dir() for reference in args.references):
-        raise UsageError(calibrating.UNPINNABLE)
+        raise UsageError(UNPINNABLE)
     if args.report:
         page.require_free(args.report)
     policy = args.policy or (args.out if args.out.exists() else None)  # its waivers and settings must not be lost
@@ -49,7 +50,7 @@ def _calibrate(args: Namespace, print_json: Callable[[object], None]) -> int:
     flags.pop("embedding", None)
     try:
         with progress_bar("Calibrating", "steps") as progress:
-            calibration = calibrating.calibrate(
+            calibration = calibrate_atlas(
                 args.references,
                 embeddings=args.embeddings,
                 policy=policy,

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from mapqc_gate.api import Validation
-from mapqc_gate.batch import Batch, Destination, Job, NoManifests, Outcome, by_embedding, find_jobs, with_readers
+from mapqc_gate.api.batch import Batch, Destination, Job, NoManifests, Outcome, by_embedding, find_jobs, with_readers
+from mapqc_gate.api.check import Validation
 from mapqc_gate.cli import FAILED, UsageError, mention_left_out, printing, progress_bar, require_folder, say, say_failed
 from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.cli.results import show_ranking
@@ -20,7 +20,7 @@ from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import Findings, counted, encodable
 from mapqc_gate.report import ranking, storage, terminal
 from mapqc_gate.report.text import plain
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 
 def check(args: Namespace) -> int:

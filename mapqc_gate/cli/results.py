@@ -14,7 +14,7 @@ from mapqc_gate.io.files import distinct_path, path_from
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import FolderError, ReportError, changes, ranking, storage, terminal, text
 from mapqc_gate.report.drawing import Drawing
-from mapqc_gate.result import Result, save_index
+from mapqc_gate.results.result import Result, save_index
 
 
 def report(args: Namespace) -> int:
@@ -152,7 +152,7 @@ def _read_run(path: Path) -> dict[str, Record | None]:
     """By the name of each result's folder, which no other submission of the run has."""
     records = {folder: storage.read_record(folder) for folder in storage.result_folders(path)}
     if _is_one_result(path):
-        from mapqc_gate.batch import folder_name  # which loads all of the gate
+        from mapqc_gate.api.batch import folder_name  # which loads all of the gate
 
         return {folder_name(record.name): record for record in records.values()}
     mention_left_out(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from mapqc_gate import scores
+from mapqc_gate.api.score import score as compute_scores
 from mapqc_gate.cli import FAILED, WRONG_USAGE, UsageError, printing, progress_bar, require_folder, say
 from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.io.documents import files_read
@@ -13,6 +13,7 @@ from mapqc_gate.io.writing import locked
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.report import ReportError, storage, terminal
 from mapqc_gate.report.text import plain
+from mapqc_gate.results.scores import Scores
 
 
 def score(args: Namespace) -> int:
@@ -43,10 +44,10 @@ def score(args: Namespace) -> int:
     return 0
 
 
-def _scores(args: Namespace) -> scores.Scores:
+def _scores(args: Namespace) -> Scores:
     try:
         with progress_bar(args.name or Path(args.input).name):
-            return scores.score(
+            return compute_scores(
                 args.input,
                 reference=args.reference,
                 policy=args.policy,

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from itertools import groupby
 
-from mapqc_gate import verification
+from mapqc_gate.api.verify import Verification
+from mapqc_gate.api.verify import verify as verify_folder
 from mapqc_gate.cli import UsageError, printing, progress_bar
 from mapqc_gate.cli.arguments import data_flags
 from mapqc_gate.models.findings import counted
@@ -32,12 +33,12 @@ def verify(args: Namespace) -> int:
     return 0 if answer.verified else 1
 
 
-def _verified(args: Namespace) -> verification.Verification:
+def _verified(args: Namespace) -> Verification:
     folders = storage.result_folders(args.folder)
     if len(folders) > 1:
         raise UsageError(f"{args.folder} holds {len(folders)} results. Name one of them, such as {folders[0]}.")
     with progress_bar("Judging again") as progress:
-        return verification.verify(
+        return verify_folder(
             folders[0],
             args.input,
             reference=args.reference,

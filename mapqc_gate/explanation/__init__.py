@@ -1,4 +1,1 @@
-"""The genes behind distant cells, and second opinions. `mapqc_gate.explaining` adds both to a verdict.
-
-Not named `explain`, since importing a package of that name would hide the function `mapqc_gate.explain`.
-"""
+"""The genes behind distant cells, and second opinions. `api.explain` adds both to a verdict."""

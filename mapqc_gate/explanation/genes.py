@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.data.expression import Expression, Moments, MomentSums, Tile
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.expression import Expression, Moments, MomentSums, Tile
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.explanation import (

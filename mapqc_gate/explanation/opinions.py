@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.expression import Expression, principal_components
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
 from mapqc_gate.explanation.metrics import DONOR_K, Space, Spaces, cluster_preservation, preservation
-from mapqc_gate.expression import Expression, principal_components
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.explanation import Replicates, SecondOpinion, Spread
 from mapqc_gate.models.findings import Finding, Severity

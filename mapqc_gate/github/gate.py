@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mapqc_gate.batch import Batch, Destination, Job, Outcome, as_key, name_jobs
+from mapqc_gate.api.batch import Batch, Destination, Job, Outcome, as_key, name_jobs
 from mapqc_gate.github import FAILED, ActionError, publishing, runner
 from mapqc_gate.github.plan import Plan
 from mapqc_gate.github.publishing import Client, Forbidden, Publisher, Standing
@@ -16,7 +16,7 @@ from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.result import Record
 from mapqc_gate.report import FolderError, ReportError, changes, markdown, terminal, text
 from mapqc_gate.report.storage import INDEX, RECORD, read_record
-from mapqc_gate.result import Result, save_index
+from mapqc_gate.results.result import Result, save_index
 
 FAILURE_FILE = "failure.txt"
 """Lies in a submission's folder in place of a result when the tool failed on it."""

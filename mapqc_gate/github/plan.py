@@ -12,13 +12,13 @@ from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
 from mapqc_gate import manifests
+from mapqc_gate.consortium.rules_file import imported_files, read_rules, rules_path
 from mapqc_gate.github import ActionError, runner
 from mapqc_gate.github.git import Changes, NotInLfs, Repository, Snapshot, is_outside
 from mapqc_gate.github.runner import Context
 from mapqc_gate.io.documents import read_manifest, read_policy
 from mapqc_gate.io.download import cache_folder, require_allowed
 from mapqc_gate.io.files import is_address
-from mapqc_gate.io.rules import imported_files, read_rules, rules_path
 from mapqc_gate.manifests import Obstacle
 from mapqc_gate.models.checks import RuleName
 from mapqc_gate.models.findings import InvalidInput

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.inputs.labels import meaning, outline
 from mapqc_gate.inputs.reading import RawCells
 from mapqc_gate.inputs.samples import RawSample
 from mapqc_gate.inputs.validation import Requirements, check_size, without_condition
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import Finding, Findings, all_quoted, listed, quoted

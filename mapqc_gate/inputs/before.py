@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mapqc_gate.expression import principal_components
+from mapqc_gate.data.expression import principal_components
 from mapqc_gate.inputs import embedding
 from mapqc_gate.inputs.embedding import PACKED_BEFORE
 from mapqc_gate.inputs.expression import ExpressionSource

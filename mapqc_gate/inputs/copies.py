@@ -14,10 +14,10 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs.labels import with_counts
 from mapqc_gate.io.cells import MAX_LABELS, blocks
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, counted
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.expression import Expression
+from mapqc_gate.data.expression import Expression
 from mapqc_gate.inputs.sources import Place
 from mapqc_gate.io.opening import Address
 from mapqc_gate.models import codes

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.flags import FLAGS, Flags, Location
 from mapqc_gate.inputs import ambiguity, before, design, policy_notes, provenance, reading, validation
 from mapqc_gate.inputs.ambiguity import OtherReading
@@ -31,7 +32,6 @@ from mapqc_gate.inputs.sources import submission_name as submission_name
 from mapqc_gate.inputs.validation import Requirements
 from mapqc_gate.io.cells import Rows
 from mapqc_gate.io.opening import stamp
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import CheckName
 from mapqc_gate.models.findings import Finding, Findings, Severity, encodable

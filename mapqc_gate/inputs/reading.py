@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs import copies, covariates, dimensions, embedding
 from mapqc_gate.inputs.dimensions import Names
@@ -46,7 +47,6 @@ from mapqc_gate.inputs.sources import LocatedSource, Sources
 from mapqc_gate.io.cells import MAX_COVARIATES, CellData, Labels, Matrix, Rows, Sheet, require_within
 from mapqc_gate.io.files import sha256_of
 from mapqc_gate.io.opening import obtain, open_cells
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Code, Findings, InvalidInput, all_quoted, counted, listed, quoted, suggestion
 from mapqc_gate.models.manifest import Columns, Source

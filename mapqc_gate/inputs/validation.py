@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs import copies, design, embedding, sheets
 from mapqc_gate.inputs.labels import meaning, meanings, with_counts
@@ -20,7 +21,6 @@ from mapqc_gate.io.cells import (
     require_few_labels,
     require_within,
 )
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Findings, InvalidInput, all_quoted, counted, listed, quoted, suggestion
 from mapqc_gate.models.policy import Scoring

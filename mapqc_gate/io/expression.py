@@ -14,7 +14,7 @@ from anndata.abc import CSCDataset, CSRDataset
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 
-from mapqc_gate.expression import Expression, Tile
+from mapqc_gate.data.expression import Expression, Tile
 from mapqc_gate.io import stores
 from mapqc_gate.io.anndata_cells import AnyMatrix, Frame, StoredAnnData, checked_indptr, row_names, x_of
 from mapqc_gate.io.cells import MAX_LABELS, Labels, require_within

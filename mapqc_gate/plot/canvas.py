@@ -17,12 +17,12 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from PIL import Image, PngImagePlugin
 
-from mapqc_gate import annotating
 from mapqc_gate.io.writing import is_our_pdf, is_sealed, require_replaceable, seal, write_atomically
 from mapqc_gate.models.findings import all_quoted, quoted, suggestion
 from mapqc_gate.report import layout, text
-from mapqc_gate.result import Result
-from mapqc_gate.scores import Scores
+from mapqc_gate.results import annotating
+from mapqc_gate.results.result import Result
+from mapqc_gate.results.scores import Scores
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -12,13 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, NullLocator, PercentFormatter
 
+from mapqc_gate.data.tables import CUTOFF
 from mapqc_gate.models.findings import all_quoted, counted, quoted
 from mapqc_gate.plot.canvas import Scored, axes_for, cells_with, figure_of, label, legend, require
 from mapqc_gate.report import figures, layout, text
 from mapqc_gate.report.layout import COLOURS
-from mapqc_gate.result import Result
-from mapqc_gate.scores import Scores
-from mapqc_gate.tables import CUTOFF
+from mapqc_gate.results.result import Result
+from mapqc_gate.results.scores import Scores
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -12,12 +12,12 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from mapqc_gate import annotating
 from mapqc_gate.models.findings import all_quoted, counted, quoted
 from mapqc_gate.plot.canvas import Scored, axes_for, cells_with, figure_of, label, legend, require
 from mapqc_gate.report import figures, maps
 from mapqc_gate.report.layout import COLOURS
-from mapqc_gate.result import Result
+from mapqc_gate.results import annotating
+from mapqc_gate.results.result import Result
 
 if TYPE_CHECKING:
     from anndata import AnnData

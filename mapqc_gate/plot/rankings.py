@@ -4,7 +4,7 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mapqc_gate.comparing import Ranking
+from mapqc_gate.api.compare import Ranking
 from mapqc_gate.plot import canvas
 from mapqc_gate.report import layout, trade_off
 from mapqc_gate.report.ranking import points

@@ -16,7 +16,7 @@ from mapqc_gate import manifests
 
 if TYPE_CHECKING:
     from mapqc_gate.pytest_plugin.submissions import Submissions
-    from mapqc_gate.result import Result
+    from mapqc_gate.results.result import Result
 
 MARKERS = {
     "mapqc": "a check of a mapqc-gate submission",
@@ -146,7 +146,7 @@ class Summary:
             return
         from mapqc_gate.io.writing import NotOurs, locked
         from mapqc_gate.report.storage import is_unfinished, results_below
-        from mapqc_gate.result import ReportError, Result, save_index
+        from mapqc_gate.results.result import ReportError, Result, save_index
 
         # A lone result needs an index too where earlier ones lie beside it, to tell it from those.
         if len(results_below(self.out)) > 1 or is_unfinished(self.out):

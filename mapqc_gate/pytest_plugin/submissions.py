@@ -13,11 +13,11 @@ import pytest
 from filelock import FileLock, Timeout
 
 from mapqc_gate import manifests
-from mapqc_gate.batch import Batch, Destination, Job, name_jobs, policy_or_defaults
+from mapqc_gate.api.batch import Batch, Destination, Job, name_jobs, policy_or_defaults
+from mapqc_gate.consortium.rules_file import RuleError, read_rules, rules_path
 from mapqc_gate.inputs.prepare import submission_name
 from mapqc_gate.io.documents import read_manifest
 from mapqc_gate.io.files import real
-from mapqc_gate.io.rules import RuleError, read_rules, rules_path
 from mapqc_gate.io.writing import NotOurs, WouldOverwrite, write_atomically
 from mapqc_gate.manifests import Found
 from mapqc_gate.models.checks import Check, CheckKind, CheckName, RuleName, Status, Verdict
@@ -26,7 +26,7 @@ from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
 from mapqc_gate.pytest_plugin import SummaryRow, out_folder
 from mapqc_gate.report import text
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 from mapqc_gate.testing import blocking, reasons, why_no_pass
 
 _PLUGIN = "mapqc-submissions"

@@ -31,12 +31,12 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from mapqc_gate import __version__, resource
+from mapqc_gate.data.tables import CUTOFF, Tables
 from mapqc_gate.io.writing import GENERATOR, seal
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.result import Branding, Contrast, Record
 from mapqc_gate.report import ReportError, figures, layout, maps, markdown, methods, multiqc, ranking, storage, text
-from mapqc_gate.tables import CUTOFF, Tables
 
 
 def _prose(message: str) -> Markup:

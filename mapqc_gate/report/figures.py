@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.result import Group, Interval, Record, Sample
 from mapqc_gate.report import layout, text
 from mapqc_gate.report.layout import HALF, SLANT, WIDE, Axis, Panel, chunks, text_width
-from mapqc_gate.tables import Tables
 
 MOST_TYPES, MOST_SAMPLES = 80, 200
 """In one figure, which nobody would read over more pages. The tables have them all."""

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.data.tables import CUTOFF
 from mapqc_gate.report import layout, text
 from mapqc_gate.report.layout import COLOURS, HALF, Panel
-from mapqc_gate.tables import CUTOFF
 
 _SCORE_STEPS = {
     "up to 0": (0, "#3d7fb8"),

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mapqc_gate import __version__
+from mapqc_gate.data.tables import CUTOFF, Tables
 from mapqc_gate.models.findings import counted, listed
 from mapqc_gate.models.result import Interval, Record
 from mapqc_gate.report import text
 from mapqc_gate.report.text import percent
-from mapqc_gate.tables import CUTOFF, Tables
 
 _MOST_LABELS = 10  # that get a sentence each
 

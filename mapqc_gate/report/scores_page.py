@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.models.result import Branding
 from mapqc_gate.models.scores import ScoresRecord
 from mapqc_gate.report import figures, maps, text
-from mapqc_gate.tables import Tables
 
 
 def context(

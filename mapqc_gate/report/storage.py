@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 from pydantic import ValidationError
 
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.io import writing
 from mapqc_gate.io.documents import files_read
 from mapqc_gate.models import Model
@@ -25,7 +26,6 @@ from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.models.scores import ScoresRecord
 from mapqc_gate.report import FolderError
 from mapqc_gate.report.text import plain
-from mapqc_gate.tables import Tables
 
 _TEXT, _REAL, _WHOLE, _YES_NO = pa.string(), pa.float64(), pa.int64(), pa.bool_()
 COLUMNS = {

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from mapqc_gate import tabulating
+from mapqc_gate.data.tables import CUTOFF
 from mapqc_gate.engine.arrays import Ints
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, GroupStatus, Status
@@ -22,7 +22,7 @@ from mapqc_gate.models.result import (
     Group,
     Sample,
 )
-from mapqc_gate.tables import CUTOFF
+from mapqc_gate.scoring import tabulating
 from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.case import CaseEvidence
 from mapqc_gate.verdict.cell_types import CellTypes

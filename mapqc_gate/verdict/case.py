@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from mapqc_gate.data.mapping import MappedQuery
 from mapqc_gate.engine.arrays import Bools, Floats, Ints
-from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.findings import Finding, listed

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Floats, Ints, evenly, map_threads
 from mapqc_gate.engine.search import Index
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants
 

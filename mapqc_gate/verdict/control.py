@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, ratio
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.findings import Finding, counted, listed

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly
 from mapqc_gate.inputs.labels import meaning
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.findings import Finding, counted, listed

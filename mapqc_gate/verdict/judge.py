@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from mapqc_gate import tabulating
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.engine.arrays import in_background
 from mapqc_gate.inputs.prepare import Prepared
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import CaseTest, Contrast, ControlTest, Kept, Provenance, Record
-from mapqc_gate.tables import Tables
+from mapqc_gate.scoring import tabulating
 from mapqc_gate.verdict import breakdown, case, constants, control, decide, placement, selection
 from mapqc_gate.verdict.cell_types import CellTypes, cell_types
 from mapqc_gate.verdict.covariates import Baseline, CovariateEvidence, covariate_check, covariate_findings

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, squared_norms
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status
 from mapqc_gate.models.findings import listed
 from mapqc_gate.scoring import order_of

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from scipy.special import fdtri, ndtr, ndtri
 
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, squared_norms
-from mapqc_gate.mapping import Cells
 from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mapqc_gate.data.mapping import Cells
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.engine.arrays import Bools, Ints, evenly, slices
 from mapqc_gate.engine.search import Index
-from mapqc_gate.mapping import Cells
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.result import Group, Record
 from mapqc_gate.scoring import order_of
-from mapqc_gate.tables import Tables
 from mapqc_gate.verdict.cell_types import CellTypes
 
 _VOTERS_A_CONDITION = 2000

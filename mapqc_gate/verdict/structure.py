@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, ratio, squared_norms
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.scoring import order_of

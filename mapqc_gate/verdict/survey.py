@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import stdtrit
 
+from mapqc_gate.data.mapping import MappedQuery
 from mapqc_gate.engine import centers, kmeans
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, map_threads, ratio
 from mapqc_gate.engine.neighborhoods import Neighborhood, SampleDistances, Sizing
 from mapqc_gate.engine.search import Index
 from mapqc_gate.engine.zscores import standardize
-from mapqc_gate.mapping import MappedQuery
 from mapqc_gate.models.policy import Scoring
 from mapqc_gate.scoring import index_of, make_scorer, make_sizing, order_of
 from mapqc_gate.verdict import constants

@@ -11,7 +11,7 @@ from fake_runner import Runner
 
 from mapqc_gate.calibration import trials
 from mapqc_gate.cli import main
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 COLUMNS = {
     "sample": "sample",

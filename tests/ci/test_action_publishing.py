@@ -8,7 +8,7 @@ import pytest
 from fake_github import TOKEN
 from fake_hosting import FORK, git
 
-from mapqc_gate.batch import Batch
+from mapqc_gate.api.batch import Batch
 from mapqc_gate.github import gate
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from mapqc_gate import manifests
-from mapqc_gate.batch import Batch, find_jobs
+from mapqc_gate.api.batch import Batch, find_jobs
 from mapqc_gate.cli import main
 from mapqc_gate.manifests import Obstacle
 
@@ -165,7 +165,7 @@ def test_a_batch_loads_its_reference_once_and_frees_it(consortium, monkeypatch):
     def note_reference(prepared, *, threads, progress):
         seen.append(weakref.ref(prepared.mapping.reference.embedding))
 
-    monkeypatch.setattr("mapqc_gate.api.judge", note_reference)
+    monkeypatch.setattr("mapqc_gate.api.check.judge", note_reference)
     batch = Batch(policy=consortium.folder / "mapqc-policy.yaml")
     for job in find_jobs([str(consortium.folder / "submissions")]):
         batch.judge(job)

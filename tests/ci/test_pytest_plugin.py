@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mapqc_gate.batch import Batch
+from mapqc_gate.api.batch import Batch
 from mapqc_gate.models.checks import CheckName
 from mapqc_gate.pytest_plugin.submissions import Submissions
 
@@ -213,7 +213,7 @@ def test_a_crash_fails_every_check_and_leaves_no_old_result(run, consortium, mon
 # Each worker waits inside its first submission until another is being scored, so the run ends only if they spread.
 SPY = """
 import os, pathlib, time
-from mapqc_gate.batch import Batch
+from mapqc_gate.api.batch import Batch
 from mapqc_gate.report import drawing
 
 def judge(batch, job, *more, original=Batch.judge):

@@ -1,7 +1,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mapqc_gate.batch import as_key, by_embedding, name_jobs
+from mapqc_gate.api.batch import as_key, by_embedding, name_jobs
 
 
 def key_of(*manifests):

@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 import mapqc_gate
-from mapqc_gate import api
+from mapqc_gate.api.check import judge
 from mapqc_gate.cli import main
 from mapqc_gate.io.documents import read_policy
 from mapqc_gate.report import ReportError
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 POLICY = ["--policy", "mapqc-policy.yaml"]
 FLAGS = ["--embedding=X_emb", "--sample=sample", "--dataset=dataset", "--condition=condition", "--control=healthy"]
@@ -128,7 +128,7 @@ def test_a_run_that_dies_leaves_no_earlier_verdict(inputs, out, monkeypatch):
     def interrupt(*arguments, **keywords):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(api, "judge", interrupt)
+    monkeypatch.setattr("mapqc_gate.api.check.judge", interrupt)
     Path(out, "notes.txt").touch()
     assert main(["check", *inputs, *POLICY, "--out", out]) == 130
     assert [path.name for path in Path(out).rglob("*") if path.is_file()] == ["notes.txt"]
@@ -212,8 +212,9 @@ def test_json_is_the_stored_result_and_nothing_else(capsys):
 
 
 def test_json_of_a_folder_lists_its_results_and_those_that_have_none(capsys, monkeypatch):
-    judge = api.judge
-    monkeypatch.setattr(api, "judge", lambda each, **rest: 1 / 0 if each.name == "lab-c" else judge(each, **rest))
+    monkeypatch.setattr(
+        "mapqc_gate.api.check.judge", lambda each, **rest: 1 / 0 if each.name == "lab-c" else judge(each, **rest)
+    )
     assert main(["check", "submissions", *POLICY, "--json"]) == 4
     listing = printed_json(capsys)
     assert (listing["best"], listing["unjudged"]) == ("lab-a", ["lab-c"])

@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 import mapqc_gate
+from mapqc_gate.api.keywords import with_keywords
 from mapqc_gate.cli import main
-from mapqc_gate.keywords import with_keywords
 from mapqc_gate.simulate import COLUMNS
 
 

@@ -12,7 +12,7 @@ import mapqc_gate
 from mapqc_gate import simulate
 from mapqc_gate.cli import main
 from mapqc_gate.github.gate import _record
-from mapqc_gate.result import FolderError
+from mapqc_gate.results.result import FolderError
 
 COLUMNS = {key: simulate.COLUMNS[key] for key in ("embedding", "role", "query_label", "sample", "dataset")}
 FLAGS = [word for key, value in COLUMNS.items() for word in (f"--{key.replace('_', '-')}", value)]

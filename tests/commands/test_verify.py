@@ -20,7 +20,7 @@ from mapqc_gate.demo import write_consortium
 from mapqc_gate.inputs import provenance
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.report import storage
-from mapqc_gate.result import FolderError, Result
+from mapqc_gate.results.result import FolderError, Result
 from mapqc_gate.simulate import COLUMNS
 
 STORED = Path(__file__).parents[1] / "stored/v1"

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import linalg, sparse, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from mapqc_gate.data.expression import MomentSums, principal_components
 from mapqc_gate.explanation.genes import CellLabels, compare_genes, families, run_gene_tests, symbol_findings, welch
-from mapqc_gate.expression import MomentSums, principal_components
 from mapqc_gate.io.expression import read_expression, read_tiles
 from mapqc_gate.models.result import Group
 from mapqc_gate.simulate_counts import with_counts
@@ -177,8 +177,8 @@ def test_components_are_fitted_on_one_thread_of_every_blas(query, monkeypatch):
 
 
 def test_components_keep_the_variable_genes(query, monkeypatch):
-    monkeypatch.setattr("mapqc_gate.expression.VARIABLE_GENES", 60)
-    monkeypatch.setattr("mapqc_gate.expression.FITTED_CELLS", query.n_obs // 3)
+    monkeypatch.setattr("mapqc_gate.data.expression.VARIABLE_GENES", 60)
+    monkeypatch.setattr("mapqc_gate.data.expression.FITTED_CELLS", query.n_obs // 3)
     adata = with_counts(query)
     embedding = principal_components(expression_of(adata))[:, :4]
     centers = pd.DataFrame(embedding).groupby(adata.obs["cell_type"].to_numpy()).mean()

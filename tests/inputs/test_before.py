@@ -107,7 +107,7 @@ def test_it_is_the_pca_of_the_query_alone(counted):
 
 
 def test_the_order_of_cells_plays_no_part(mapped, counted, monkeypatch):
-    monkeypatch.setattr("mapqc_gate.expression.FITTED_CELLS", 400)
+    monkeypatch.setattr("mapqc_gate.data.expression.FITTED_CELLS", 400)
     order = np.random.default_rng(0).permutation(counted.n_obs)
     expected = prepare(counted, **COLUMNS, layer="X").mapping
     matched_by_name = prepare(mapped, **COLUMNS, expression=counted[order].copy()).mapping

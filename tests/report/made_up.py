@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.models.checks import Check, CheckName
 from mapqc_gate.models.findings import Finding
 from mapqc_gate.models.manifest import Columns
@@ -22,8 +23,7 @@ from mapqc_gate.models.result import (
     Record,
     Sample,
 )
-from mapqc_gate.result import Result
-from mapqc_gate.tables import Tables
+from mapqc_gate.results.result import Result
 
 HOSTILE = '=1+1 <script>alert(1)</script><img src="https://example.org/x"> $x$ [a](b) @name #1 {{7*7}} [red]|`&amp;'
 LONG = "肺胞マクロファージ Альвеолярный макрофаг κύτταρο CD4+ tissue-resident خلية "

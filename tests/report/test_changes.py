@@ -7,7 +7,7 @@ import pytest
 from mapqc_gate.cli import main
 from mapqc_gate.models.policy import Limits, Scoring
 from mapqc_gate.report import changes, storage
-from mapqc_gate.result import Result, save_index
+from mapqc_gate.results.result import Result, save_index
 
 STORED = Path(__file__).parents[1] / "stored/v1/result"
 PASS, REJECTED = made_up.result(cells=60).record, made_up.result("under-integrated", cells=60).record

@@ -9,7 +9,7 @@ from mapqc_gate.cli import main
 from mapqc_gate.models.policy import Limits, Policy
 from mapqc_gate.models.result import ControlTest, Kept
 from mapqc_gate.report import ranking
-from mapqc_gate.result import ReportError, Result, save_index
+from mapqc_gate.results.result import ReportError, Result, save_index
 
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1"/></svg>'
 

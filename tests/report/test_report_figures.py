@@ -17,7 +17,7 @@ from PIL import Image
 import mapqc_gate
 from mapqc_gate import simulate
 from mapqc_gate.report import figures, layout, maps
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 
 def picture(address):

@@ -9,7 +9,7 @@ from mapqc_gate import plot
 from mapqc_gate.cli import main
 from mapqc_gate.models.checks import Check, CheckKind, CheckName
 from mapqc_gate.report.drawing import render_pdf
-from mapqc_gate.result import ReportError, Result
+from mapqc_gate.results.result import ReportError, Result
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import mapqc_gate
 from mapqc_gate import simulate
 from mapqc_gate.report.storage import COLUMNS, clear, read_table, write_table
-from mapqc_gate.result import FolderError, Result, save_index
+from mapqc_gate.results.result import FolderError, Result, save_index
 
 FILES = {"result.json", "report.html", "summary.md", "mapqc_gate_mqc.json"}
 FILES |= {"cells.csv.gz", "neighborhoods.csv.gz", "z_scores.csv.gz", "map.csv.gz"}

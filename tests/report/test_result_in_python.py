@@ -11,8 +11,8 @@ import pytest
 
 import mapqc_gate
 from mapqc_gate import simulate
-from mapqc_gate.frames import Frames
-from mapqc_gate.result import Result
+from mapqc_gate.results.frames import Frames
+from mapqc_gate.results.result import Result
 
 STORED = Path(__file__).parents[1] / "stored/v1/result"
 FRAMES = [name for name, kind in vars(Frames).items() if isinstance(kind, property)]

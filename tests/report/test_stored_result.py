@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from mapqc_gate.cli import main
-from mapqc_gate.result import Result
+from mapqc_gate.results.result import Result
 
 STORED = Path(__file__).parents[1] / "stored/v1/result"
 

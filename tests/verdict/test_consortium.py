@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 import mapqc_gate
-from mapqc_gate.io.rules import RuleError, read_rules
-from mapqc_gate.mapping import Cells, MappedQuery
+from mapqc_gate.consortium.checks import requirement_checks, rule_checks
+from mapqc_gate.consortium.rules_file import RuleError, read_rules
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.models.findings import InvalidInput
 from mapqc_gate.models.manifest import Columns
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Record
-from mapqc_gate.verdict.consortium import requirement_checks, rule_checks
 
 COLUMNS = {
     **{"embedding": "X_emb", "role": "role", "query_label": "query", "control": "healthy"},

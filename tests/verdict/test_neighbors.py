@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
+from mapqc_gate.data.mapping import Cells
 from mapqc_gate.engine import centers
 from mapqc_gate.engine.search import Index
-from mapqc_gate.mapping import Cells
 from mapqc_gate.verdict import cell_types
 
 

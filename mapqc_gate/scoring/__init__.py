@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine.arrays import Ints, canonical_order
 from mapqc_gate.engine.neighborhoods import SampleCodes, Sizing
 from mapqc_gate.engine.scorer import Scorer
 from mapqc_gate.engine.search import Index
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.models.policy import Scoring
 
 # A reference that stays loaded between submissions is indexed and sorted once.

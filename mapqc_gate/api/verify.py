@@ -19,18 +19,18 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from mapqc_gate.api import check
-from mapqc_gate.explaining import explain
+from mapqc_gate.api.check import check
+from mapqc_gate.api.explain import explain
+from mapqc_gate.api.keywords import reworded
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.flags import FLAGS, Flags, Kind, Location, option_name
 from mapqc_gate.inputs.sources import Data, GivenPolicy
-from mapqc_gate.keywords import reworded
 from mapqc_gate.models import Model, codes
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import counted, quoted
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.report import FolderError, storage, text
 from mapqc_gate.report.drawing import Drawing
-from mapqc_gate.tables import Tables
 from mapqc_gate.verdict.survey import Progress
 
 # Processors round differently. Each is absolute for numbers up to 1, and relative above.

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mapqc_gate.io.rules import RuleError, RulesFile
-from mapqc_gate.mapping import Cells, MappedQuery
+from mapqc_gate.consortium.rules_file import RuleError, RulesFile
+from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.models.checks import Check, CheckName, RuleName, Status
 from mapqc_gate.models.findings import all_quoted, counted, encodable, quoted
 from mapqc_gate.models.manifest import Columns

@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
+from mapqc_gate.consortium.checks import not_run, requirement_checks, rule_checks
+from mapqc_gate.consortium.rules_file import RulesFile, read_rules
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.inputs.provenance import start_checksums
 from mapqc_gate.inputs.sources import GivenPolicy
-from mapqc_gate.io.rules import RulesFile, read_rules
 from mapqc_gate.models import codes
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.findings import Finding, InvalidInput, encodable
 from mapqc_gate.models.result import DesignRow, Provenance, Record
-from mapqc_gate.result import Result, protect_inputs
-from mapqc_gate.tables import Tables
-from mapqc_gate.verdict import consortium, decide, selection
+from mapqc_gate.results.result import Result, protect_inputs
+from mapqc_gate.verdict import decide, selection
 from mapqc_gate.verdict import judge as verdict
 from mapqc_gate.verdict.survey import Progress
 
@@ -72,10 +73,10 @@ def judge(
     def judged(prepared: Prepared) -> tuple[Record, Tables]:
         record, tables = verdict.judge(prepared, extra_checks or (), threads, progress)
         if prepared.mapping is None:
-            own = consortium.not_run(prepared.policy, rules)
+            own = not_run(prepared.policy, rules)
         else:
             own = _requirement_checks(prepared)
-            own += consortium.rule_checks(rules, Result.of(record, tables)) if rules else []
+            own += rule_checks(rules, Result.of(record, tables)) if rules else []
         final = decide.with_checks(record, own, prepared.policy)
         return (final, tables) if final.verdict is record.verdict else selection.none_usable(final, tables)
 
@@ -114,7 +115,7 @@ def _with_rules(prepared: Prepared) -> tuple[Prepared, RulesFile | None]:
 def _requirement_checks(prepared: Prepared) -> list[Check]:
     if prepared.mapping is None:
         return []
-    return list(consortium.requirement_checks(prepared.mapping, prepared.provenance.query.columns, prepared.policy))
+    return list(requirement_checks(prepared.mapping, prepared.provenance.query.columns, prepared.policy))
 
 
 @dataclass(frozen=True)

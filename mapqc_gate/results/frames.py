@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from mapqc_gate.data.tables import CUTOFF, Tables
 from mapqc_gate.models import Model, Share
 from mapqc_gate.models.checks import Check
 from mapqc_gate.models.findings import Finding
@@ -20,7 +21,6 @@ from mapqc_gate.models.result import (
     Sample,
 )
 from mapqc_gate.models.scores import Evaluation
-from mapqc_gate.tables import CUTOFF, Tables
 
 
 @dataclass(frozen=True, repr=False)

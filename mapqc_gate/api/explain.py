@@ -6,18 +6,18 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Unpack
 
-from mapqc_gate.api import judge, require_threads
+from mapqc_gate.api.check import judge, require_threads
+from mapqc_gate.data.expression import Expression
 from mapqc_gate.engine.arrays import Ints, in_background
 from mapqc_gate.explanation import opinions
 from mapqc_gate.explanation.genes import artifact_findings, compare_genes, symbol_findings
-from mapqc_gate.expression import Expression
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Data, Prepared, prepare
 from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.models.checks import GroupStatus, Verdict
 from mapqc_gate.models.explanation import Comparison, Explanation, Replicates
 from mapqc_gate.models.findings import Finding
-from mapqc_gate.result import Result, protect_inputs
+from mapqc_gate.results.result import Result, protect_inputs
 from mapqc_gate.verdict.survey import Progress
 
 _COMPARED = (GroupStatus.CASE_SPECIFIC, GroupStatus.SET_ASIDE)

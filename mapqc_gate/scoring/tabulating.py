@@ -7,12 +7,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from mapqc_gate.data.mapping import Cells, MappedQuery
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.engine.arrays import Floats, Ints, evenly
 from mapqc_gate.engine.neighborhoods import STATUS_LABELS, Neighborhood, SampleCodes
 from mapqc_gate.engine.scorer import REASONS, CellScores, z_table
-from mapqc_gate.mapping import Cells, MappedQuery
 from mapqc_gate.scoring import order_of
-from mapqc_gate.tables import Tables
 
 _POINTS_A_SIDE = 10_000
 _POINTS_A_LABEL = 40  # so that a rare cell type or a small sample can be found on the map

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.inputs.labels import meaning
 from mapqc_gate.models.findings import all_quoted, quoted, suggestion
 from mapqc_gate.models.result import Input, Provenance
-from mapqc_gate.tables import Tables
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -14,7 +14,8 @@ from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
-from mapqc_gate import __version__, api, manifests
+from mapqc_gate import __version__, manifests
+from mapqc_gate.api import check
 from mapqc_gate.flags import Flags
 from mapqc_gate.inputs.prepare import Prepared, ReferenceCache, prepare, submission_name
 from mapqc_gate.inputs.reader import Reader
@@ -27,7 +28,7 @@ from mapqc_gate.models.findings import Finding, InvalidInput, encodable, quoted
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Provenance
 from mapqc_gate.report import storage
-from mapqc_gate.result import ReportError, Result, save_index
+from mapqc_gate.results.result import ReportError, Result, save_index
 from mapqc_gate.verdict.survey import Progress
 
 # GitHub refuses characters beyond U+FFFF and hides names that start with a dot. The index's files end in .html and .md.
@@ -254,15 +255,15 @@ class Batch:
         inputs = [job.data for job in jobs if not job.obstacle]
         return files_read([*inputs, self.reference, self.expression, self.flags.get("sample_sheet")], self.policy)
 
-    def validate(self, job: Job, reader: Reader | None = None) -> api.Validation:
-        return api.Validation.of(self._prepare(job, reader))
+    def validate(self, job: Job, reader: Reader | None = None) -> check.Validation:
+        return check.Validation.of(self._prepare(job, reader))
 
     def judge(self, job: Job, progress: Progress | None = None, reader: Reader | None = None) -> Result:
         if self.explain:
-            from mapqc_gate.explaining import judge_and_explain
+            from mapqc_gate.api.explain import judge_and_explain
 
             return judge_and_explain(self._prepare(job, reader), threads=self.threads, progress=progress)
-        return api.judge(self._prepare(job, reader), threads=self.threads, progress=progress)
+        return check.judge(self._prepare(job, reader), threads=self.threads, progress=progress)
 
     def run(
         self,

@@ -11,14 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import PrivateAttr
 
-from mapqc_gate import annotating
-from mapqc_gate.frames import Frames, evaluate
+from mapqc_gate.data.tables import Tables
 from mapqc_gate.models.checks import GroupStatus, Verdict
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.models.result import Branding, Record
 from mapqc_gate.models.scores import Evaluation
 from mapqc_gate.report import FolderError, ReportError, branding, methods, text
-from mapqc_gate.tables import Tables
+from mapqc_gate.results import annotating
+from mapqc_gate.results.frames import Frames, evaluate
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,8 +9,8 @@ from typing import Unpack
 
 import pandas as pd
 
-from mapqc_gate.api import judge, require_threads
-from mapqc_gate.batch import Destination, Job, by_embedding
+from mapqc_gate.api.batch import Destination, Job, by_embedding
+from mapqc_gate.api.check import judge, require_threads
 from mapqc_gate.engine.arrays import one_blas_thread
 from mapqc_gate.flags import Flags, Location
 from mapqc_gate.inputs.prepare import Data, ReferenceCache, checked_name, prepare, submission_name
@@ -19,7 +19,7 @@ from mapqc_gate.inputs.sources import GivenPolicy
 from mapqc_gate.models.result import Branding
 from mapqc_gate.report import ranking, storage, text
 from mapqc_gate.report.drawing import environment
-from mapqc_gate.result import Result, protect_inputs
+from mapqc_gate.results.result import Result, protect_inputs
 from mapqc_gate.verdict.survey import Progress
 
 

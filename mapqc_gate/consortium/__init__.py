@@ -1,0 +1,1 @@
+"""The checks that a policy adds to the verdict's own: its minimums under `require`, and its file of rules."""

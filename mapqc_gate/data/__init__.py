@@ -1,0 +1,1 @@
+"""The arrays and tables that pass between the steps, in memory."""

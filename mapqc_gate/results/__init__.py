@@ -1,0 +1,1 @@
+"""What `check` and `score` return in Python, and its way into DataFrames and AnnData."""
