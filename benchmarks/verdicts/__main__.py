@@ -6,7 +6,7 @@ import time
 
 from benchmarks.verdicts import deals, detection, lung, mappings, scarches, simulated, variation, wrong
 
-FIRST_SEED = 7_000_000  # the rule was developed, and is tested, on seeds below this
+FIRST_SEED = 8_000_000  # the rule was developed, and is tested, on seeds below this
 PARTS = {
     "mappings": mappings,
     "deals": deals,
