@@ -205,7 +205,7 @@ class Index:
         """The points in batches that lie close together, since those share their reading of blocks."""
         order = np.argsort(kmeans.assign(points, self._tour()), kind="stable")
         # Small batches let the threads end together, but each reads the blocks anew.
-        count = thread_count(self.threads) * (2 if len(self) > _MANY_CELLS else 6)
+        count = thread_count(self.threads) * (2 if len(self) > _MANY_CELLS else 4)
         size = min(_RANKS_AT_ONCE // k, len(points) // count + 1)
         return [order[part] for part in slices(len(points), int(np.clip(size, 4, 2048)))]
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from mapqc_gate.data.tables import CUTOFF, Tables
 from mapqc_gate.models import Model, Share
@@ -109,18 +111,20 @@ def scores_by(cells: pd.DataFrame, column: str) -> pd.DataFrame:
 
 
 def evaluate(tables: Tables) -> Evaluation:
-    cells = tables.cells.reset_index(drop=True)  # selecting by name is slow
-    score, sampled, control = cells["mapqc_score"], (cells["reason"] != "not sampled").to_numpy(), cells["control"]
-    shares = scores_by(cells, "condition")["above_cutoff"]
+    cells, condition = tables.cells, pd.Categorical(tables.cells["condition"])
+    score, sampled = cells["mapqc_score"].to_numpy(), (cells["reason"] != "not sampled").to_numpy()
+    scored, above = ~np.isnan(score), score > CUTOFF
     return Evaluation(
         neighborhoods_kept=(tables.neighborhoods["status"] == "pass").mean(),
         cells_sampled=sampled.mean(),
-        sampled_cells_scored=_share(score[sampled].notna()),
-        above_cutoff=_share(score.dropna() > CUTOFF),
-        control_above_cutoff=_share(score[control].dropna() > CUTOFF),
-        above_cutoff_by_condition={str(label): None if pd.isna(share) else share for label, share in shares.items()},
+        sampled_cells_scored=_share(scored[sampled]),
+        above_cutoff=_share(above[scored]),
+        control_above_cutoff=_share(above[scored & cells["control"].to_numpy(bool)]),
+        above_cutoff_by_condition={
+            str(label): _share(above[scored & (condition == label)]) for label in condition.categories
+        },
     )
 
 
-def _share(flags: "pd.Series[bool]") -> float | None:
-    return None if flags.empty else float(flags.mean())
+def _share(flags: NDArray[np.bool_]) -> float | None:
+    return float(flags.mean()) if len(flags) else None
