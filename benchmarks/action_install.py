@@ -6,6 +6,7 @@ It judges the example repository's two submissions. The runner and GitHub are th
 out setting up Python and uploading. Packages come from the registry that pip and uv are set to use.
 """
 
+import shutil
 import sys
 import tempfile
 from argparse import ArgumentParser
@@ -30,8 +31,10 @@ class TimedRunner(Runner):
 
 
 parser = ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--python", default=sys.executable, help="a Python 3.13 with pip, which the pins are for")
-python = parser.parse_args().python
+parser.add_argument(
+    "--python", default=shutil.which("python3.13"), help="a Python 3.13 with pip, which the pins are for"
+)
+python = parser.parse_args().python or sys.exit("Put python3.13 on the PATH, or name it with --python.")
 
 with tempfile.TemporaryDirectory() as temporary, FakeGitHub() as github:
     folder = Path(temporary)
