@@ -19,6 +19,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+CACHED_VALUES = 1 << 18
+"""As many float32 values as stay in a core's cache."""
 _WORKER = "mapqc-gate"
 _MOST_BY_DEFAULT = 8  # past this, threads mostly wait for the interpreter lock
 

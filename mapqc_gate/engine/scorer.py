@@ -16,10 +16,9 @@ from mapqc_gate.engine.neighborhoods import (
     choose_sizes,
     largest_size,
 )
-from mapqc_gate.engine.search import Index
+from mapqc_gate.engine.search import RANKS_AT_ONCE, Index
 from mapqc_gate.engine.zscores import Members, z_scores
 
-_RANKS_AT_ONCE = 1 << 17
 _MEASURED_AT_ONCE = 1 << 19  # coordinates
 _DEEPER = 5  # each search ranks this many times the cells of the one before
 _THINNED_REFERENCE_SAMPLES = 48
@@ -64,7 +63,7 @@ class Scorer:
         if self._shallow_tried[sizing] >= 3 * self._shallow_enough[sizing] + 16:
             depth = min(_DEEPER * depth, deepest)
         while len(waiting):
-            for part in slices(len(waiting), _RANKS_AT_ONCE // depth + 1):
+            for part in slices(len(waiting), RANKS_AT_ONCE // depth + 1):
                 done += self._score_to_depth(waiting[part], sizing, depth, final=depth == deepest)
             if depth == shallowest:
                 self._shallow_tried[sizing] += len(waiting)

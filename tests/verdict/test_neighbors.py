@@ -22,13 +22,13 @@ from mapqc_gate.verdict import cell_types
     k=st.sampled_from([1, 15, 700]),
     apart=st.sampled_from([0, 5, 3000]),
     offset=st.sampled_from([0, 1000]),
-    cells_a_block=st.sampled_from([200, 6000]),
+    cells_a_ball=st.sampled_from([200, 6000]),
 )
-def test_the_search_is_exact(seed, cells, dimensions, k, apart, offset, cells_a_block):
+def test_the_search_is_exact(seed, cells, dimensions, k, apart, offset, cells_a_ball):
     rng = np.random.default_rng(seed)
     clusters = rng.normal(offset, apart, (6, dimensions))
     data, points = (np.float32(rng.choice(clusters, n) + rng.standard_t(3, (n, dimensions))) for n in (cells, 25))
-    rows, distances = Index(data, cells_a_block=cells_a_block).nearest(points, k)
+    rows, distances = Index(data, cells_a_ball=cells_a_ball).nearest(points, k)
     exact = cdist(points, data)
     np.testing.assert_allclose(np.take_along_axis(exact, rows, 1), np.sort(exact)[:, :k], rtol=1e-6)
     np.testing.assert_allclose(distances, np.sort(exact)[:, :k], rtol=1e-5)
