@@ -29,6 +29,13 @@ def squared_norms(vectors: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", vectors, vectors))
 
 
+def run_sums(vectors: Floats, sizes: Ints) -> Floats:
+    """The sum of each run of rows. The runs follow each other, and may be empty."""
+    sums = np.zeros((len(sizes), vectors.shape[1]), vectors.dtype)
+    sums[sizes > 0] = np.add.reduceat(vectors, (sizes.cumsum() - sizes)[sizes > 0])
+    return sums
+
+
 def distance_factors(cells: Floats) -> tuple[Floats, Floats]:
     """Two arrays such that `left @ right.T` holds squared distances, and a last row of zeros to pad with.
 

@@ -5,7 +5,7 @@ scipy has one, but importing it takes longer than scoring the whole lung mapping
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, slices, squared_norms
+from mapqc_gate.engine.arrays import Floats, Ints, run_sums, slices, squared_norms
 
 _POINTS_AT_ONCE = 2048
 
@@ -39,7 +39,8 @@ def fit(points: Floats, count: int, steps: int) -> Floats:
         row = int(np.searchsorted(cumulative, draw * cumulative[-1]))
     means = points[chosen]
     for _ in range(steps):
-        members = (assign(points, means) == np.arange(len(means))[:, None]).astype(points.dtype)
-        sizes = members.sum(axis=1)
-        means = (members @ points)[sizes > 0] / sizes[sizes > 0, None]
+        nearest = assign(points, means)
+        sizes = np.bincount(nearest)
+        by_mean = points.take(np.argsort(nearest, kind="stable"), axis=0)
+        means = run_sums(by_mean, sizes)[sizes > 0] / sizes[sizes > 0, None]
     return means

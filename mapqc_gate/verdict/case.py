@@ -1,5 +1,6 @@
 """The case test: did the mapping keep the difference between cases and controls?"""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +16,8 @@ from mapqc_gate.models.policy import Limits
 from mapqc_gate.models.result import CaseLabel, CaseStatus, Contrast
 from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.cell_types import CellTypes
-from mapqc_gate.verdict.regions import Comparison, Region, distinct, shift_of
+from mapqc_gate.verdict.difference import shift_of
+from mapqc_gate.verdict.regions import Comparison, Region, distinct
 from mapqc_gate.verdict.survey import Landmarks
 
 GENTLER = "Map again with weaker batch correction, and with a batch that does not separate cases from controls."
@@ -85,7 +87,7 @@ class CaseEvidence:
     def earlier_regions(self) -> list[Region]:
         return self.comparison.regions(self.earlier) if self.comparison.testable and self.earlier is not None else []
 
-    @property
+    @cached_property
     def claimed(self) -> bool:
         """Whether the mapping shows a disease: a separation beyond the limit that donors share."""
         return self.replicated and bool(_beyond(self.regions, self.limit))
@@ -99,7 +101,7 @@ class CaseEvidence:
         faint = max(hints, default=0) < constants.PLAIN_SEPARATION
         return self.replicated and 2 * powered > len(self.regions) and few and faint
 
-    @property
+    @cached_property
     def had_difference(self) -> bool:
         return self.replicated and bool(_beyond(self.earlier_regions, self.limit))
 
@@ -175,16 +177,14 @@ def contrasts(evidence: CaseEvidence, types: CellTypes) -> list[Contrast]:
     code = types.codes[comparison.rows]
     confidence = constants.LOCATING_CONFIDENCE if evidence.claimed else constants.CASE_CONFIDENCE
     sites = distinct(_beyond([region.at(confidence) for region in evidence.regions], limit), limit)
+    options, earlier_sites = _by_main_type(sites, code), _by_main_type(evidence.to_keep, code)
+    for each, whole in comparison.by_code(evidence.mapped, code).items():
+        options[each].append(whole.at(confidence))
+    earlier = {} if evidence.earlier is None else comparison.by_code(evidence.earlier, code)
     found = []
-    for each in np.unique(code).tolist():
-        members = np.flatnonzero(code == each)
-        whole = comparison.whole(evidence.mapped, members)
-        options = [*_dominated(sites, code, each), *([whole.at(confidence)] if whole else [])]
-        if not options:
-            continue
-        difference = max((region.difference for region in options), key=lambda found: found.strength(limit))
-        earlier = comparison.whole(evidence.earlier, members) if evidence.earlier is not None else None
-        to_keep = _beyond([earlier] if earlier else [], limit) or _dominated(evidence.to_keep, code, each)
+    for each in sorted(options):
+        difference = max((region.difference for region in options[each]), key=lambda found: found.strength(limit))
+        to_keep = _beyond([earlier[each]] if each in earlier else [], limit) or earlier_sites[each]
         supporting = [donor for donor, shift in difference.shifts.items() if shift > shift_of(limit)]
         contrast = Contrast(
             label=evidence.label,
@@ -204,11 +204,12 @@ def contrasts(evidence: CaseEvidence, types: CellTypes) -> list[Contrast]:
     return [contrast for _, contrast in sorted(found, key=lambda pair: -pair[0])]
 
 
-def _dominated(regions: Sequence[Region], code: Ints, cell_type: int) -> list[Region]:
-    # A region of each unit's nearest cells is half controls by construction, so its core names it.
-    return [
-        each for each in regions if np.bincount(code[each.members if each.is_ball else each.core]).argmax() == cell_type
-    ]
+def _by_main_type(regions: Sequence[Region], code: Ints) -> defaultdict[int, list[Region]]:
+    by_type = defaultdict(list)
+    for region in regions:
+        # A region of each unit's nearest cells is half controls by construction, so its core names it.
+        by_type[int(np.bincount(code[region.members if region.is_ball else region.core]).argmax())].append(region)
+    return by_type
 
 
 def case_check(evidence: Sequence[CaseEvidence], by_label: Mapping[str, Sequence[Contrast]], limits: Limits) -> Check:
