@@ -80,7 +80,7 @@ def score(
     else:
         rows = _named_centers(mapping.names, centers)
     scorer = make_scorer(mapping, scoring, threads)
-    neighborhoods = scorer.score(rows, make_sizing(scoring, smallest, largest))
+    neighborhoods = scorer.score([(rows, make_sizing(scoring, smallest, largest))], lambda each: each)
 
     cells = tabulating.cell_table(mapping, neighborhoods, scorer.codes)
     types = mapping.query.cell_type

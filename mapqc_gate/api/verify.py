@@ -29,7 +29,7 @@ from mapqc_gate.models import Model, codes
 from mapqc_gate.models.checks import Verdict
 from mapqc_gate.models.findings import counted, quoted
 from mapqc_gate.models.result import Branding, Record
-from mapqc_gate.report import FolderError, storage, text
+from mapqc_gate.report import FolderError, csv_tables, storage, text
 from mapqc_gate.report.drawing import Drawing
 from mapqc_gate.verdict.survey import Progress
 
@@ -254,8 +254,8 @@ def _shown(value: object) -> str:
 def _table_differences(stored: Tables, again: Tables) -> Iterator[Difference]:
     for name, file in storage.TABLES.items():
         with TemporaryDirectory() as folder:  # by way of a file, so that both have the same types
-            storage.write_table(getattr(again, name), name, Path(folder, file))
-            new = storage.read_table(name, Path(folder, file)).reset_index()
+            Path(folder, file).write_bytes(csv_tables.encode(csv_tables.to_arrow(getattr(again, name), name)))
+            new = csv_tables.read_table(name, Path(folder, file)).reset_index()
         for what in _frame_differences(getattr(stored, name).reset_index(), new):
             yield Difference(part="table", what=f"{file}: {what}")
 

@@ -44,7 +44,7 @@ class Mixing:
         cells = atlas.cells
         rows = order_of(cells)[evenly(len(cells), _PROBE_CELLS)]
         probe = Cells(cells.embedding[rows], np.zeros(len(rows), np.int32), cells.samples[:1].assign(dataset=""))
-        survey = Survey(as_mapping(cells, probe), atlas.scoring, atlas.threads)
+        survey = Survey(as_mapping(cells, probe), atlas.scoring, atlas.threads, scores=False)
         survey.extend(min(atlas.scoring.n_neighborhoods or constants.FIRST_ROUND, len(rows)), None)
 
         home = [survey.neighborhoods[each].status for each in survey.query_states().neighborhood]

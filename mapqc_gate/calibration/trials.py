@@ -55,7 +55,7 @@ class Split:
         if shift is not None:
             query = replace(query, embedding=query.embedding + shift.astype(np.float32))
         scoring = scoring.model_copy(update={"max_neighborhoods": min(scoring.max_neighborhoods, _MOST_NEIGHBORHOODS)})
-        survey = Survey(as_mapping(self.reference, query), scoring, self.atlas.threads)
+        survey = Survey(as_mapping(self.reference, query), scoring, self.atlas.threads, scores=False)
         evidence = settle_controls(survey, limit)
         shares = control.distant_shares(evidence.states, self.types, count, scoring.min_cells)
         # As in a check, other types' neighborhoods cannot show that a type mixes.

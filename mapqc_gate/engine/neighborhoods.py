@@ -31,6 +31,8 @@ class Sizing:
     exclude_same_dataset: bool
     thin_above: float = math.inf
     """In a neighborhood larger than this, distances are measured on some of the samples and cells."""
+    thin_samples: bool = False
+    """Whether a smaller one, too, measures only some reference samples if it has many. It keeps all of their cells."""
 
 
 class NeighborhoodStatus(IntEnum):

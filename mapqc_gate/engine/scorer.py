@@ -1,12 +1,13 @@
 """Scores neighborhoods around given centers, and from those, each query cell."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Floats, Ints, evenly, map_threads, ratio, slices
+from mapqc_gate.engine.arrays import Floats, Ints, Output, evenly, map_threads, ratio, slices
 from mapqc_gate.engine.neighborhoods import (
     Neighborhood,
     NeighborhoodStatus,
@@ -42,20 +43,23 @@ class Scorer:
     _shallow_enough: Counter[Sizing] = field(default_factory=Counter)
     """How often the shallowest search was enough. Skipping it where it seldom is saves time, and changes no result."""
 
-    def score(self, centers: Ints, sizing: Sizing) -> list[Neighborhood]:
-        """The neighborhood of each of these query cells."""
-        scored = map_threads(
-            lambda batch: self.score_batch(batch, sizing), self.batches(centers, sizing), self.index.threads
-        )
-        by_center = {each.center: each for batch in scored for each in batch}
-        return [by_center[center] for center in centers.tolist()]
+    def score(self, groups: Sequence[tuple[Ints, Sizing]], read: Callable[[Neighborhood], Output]) -> list[Output]:
+        """What `read`, on any thread, makes of the neighborhood of each query cell in the groups.
 
-    def batches(self, centers: Ints, sizing: Sizing) -> list[Ints]:
-        """The centers in batches that lie close together."""
-        points = self.index.coordinates(centers + self.codes.reference_cells)
-        return [centers[batch] for batch in self.index.batches(points, self._shallowest(sizing))]
+        The groups come from the smallest neighborhoods up, and are worked on in reverse so that threads end together.
+        """
+        batches = []
+        for centers, sizing in reversed(groups):
+            points = self.index.coordinates(centers + self.codes.reference_cells)
+            batches += [(centers[batch], sizing) for batch in self.index.batches(points, self._shallowest(sizing))]
 
-    def score_batch(self, waiting: Ints, sizing: Sizing) -> list[Neighborhood]:
+        def work(batch: tuple[Ints, Sizing]) -> list[tuple[int, Output]]:
+            return [(each.center, read(each)) for each in self._score_batch(*batch)]
+
+        by_center = dict(chain.from_iterable(map_threads(work, batches, self.index.threads)))
+        return [by_center[center] for centers, _ in groups for center in centers.tolist()]
+
+    def _score_batch(self, waiting: Ints, sizing: Sizing) -> list[Neighborhood]:
         """In any order. Most neighborhoods stay small, so only the rest pay for a search out to `k_max`."""
         shallowest, deepest = self._shallowest(sizing), min(len(self.index), largest_size(sizing))
         done: list[Neighborhood] = []
@@ -129,11 +133,12 @@ class Scorer:
     def _thin(self, inside: Ints, ks: Ints, sizing: Sizing) -> Ints:
         """How many of each sample's cells to measure."""
         picked = inside.copy()
-        for row in np.flatnonzero(ks > sizing.thin_above):
+        large = ks > sizing.thin_above
+        for row in np.flatnonzero(large | sizing.thin_samples):
             reference = picked[row, : self.codes.reference_samples]
             by_size = np.argsort(reference, kind="stable")[np.count_nonzero(reference == 0) :]
             reference[np.delete(by_size, evenly(len(by_size), _THINNED_REFERENCE_SAMPLES))] = 0
-            picked[row] = np.minimum(picked[row], _THINNED_SAMPLE * sizing.min_cells)
+        picked[large] = np.minimum(picked[large], _THINNED_SAMPLE * sizing.min_cells)
         return picked
 
 

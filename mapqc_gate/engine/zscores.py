@@ -95,6 +95,8 @@ def standardize(distances: Floats, partners: Bools, is_reference: Bools, fence: 
     weighted = np.where(partners, distances, 0)
 
     def mean_distance(to: Bools, samples: slice) -> Floats:
+        if distances.shape[2] < to.shape[1]:  # one neighborhood, and several choices
+            return ratio(*(each[:, samples, 0].T @ to.astype(np.float64) for each in (weighted, weights)))
         # Unlike a matrix product, this rounds alike however much padding follows, whatever the rest of the batch.
         sums = (np.einsum("rsn,rn->sn", each[:, samples], to.astype(np.float64)) for each in (weighted, weights))
         return ratio(*sums)

@@ -127,8 +127,9 @@ class Result(Record):
         from mapqc_gate.report.drawing import Drawing
 
         path, drawing = storage.folder_apart(folder, self._inputs), Drawing()
-        drawing.add_result(self.record, self._tables, self._branding, pdf=pdf, indexed=indexed)
-        storage.write(path, self.record, self._tables, self._branding, drawing.files, overwrite=overwrite)
+        with storage.encoding(self._tables, storage.TABLES.values()) as tables:
+            drawing.add_result(self.record, self._tables, self._branding, pdf=pdf, indexed=indexed)
+            storage.write(path, self.record, self._branding, drawing.files | tables(), overwrite=overwrite)
         drawing.raise_problems()
 
     def __bool__(self) -> bool:

@@ -81,8 +81,10 @@ class Scores:
         path, drawing = storage.folder_apart(folder, self._inputs), Drawing()
         covariates = [column for column in self.cells.columns if column.startswith("covariate_")]
         breakdowns = {column: self.by(column) for column in ("condition", "cell_type", "sample", *covariates)}
-        page = drawing.html("scores.html", scores_page.context(self.record, self.tables, breakdowns, self._branding))
-        storage.write_scores(path, self.record, self.tables, page, overwrite=overwrite)
+        with storage.encoding(self._tables, storage.SCORES_FILES) as tables:
+            context = scores_page.context(self.record, self.tables, breakdowns, self._branding)
+            page = {storage.HTML: drawing.html("scores.html", context).encode()}
+            storage.write_scores(path, self.record, page | tables(), overwrite=overwrite)
         drawing.raise_problems()
 
     def __repr__(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -46,6 +45,6 @@ def make_scorer(mapping: MappedQuery, scoring: Scoring, threads: int | None, *, 
     return Scorer(index, codes, scoring.metric == "energy", scoring.outlier_fence, keep_distances)
 
 
-def make_sizing(scoring: Scoring, k_min: int, k_max: int, thin_above: float = math.inf) -> Sizing:
+def make_sizing(scoring: Scoring, k_min: int, k_max: int) -> Sizing:
     shared = scoring.model_dump(include={"min_cells", "min_reference_samples", "margin", "exclude_same_dataset"})
-    return Sizing(k_min=k_min, k_max=k_max, thin_above=thin_above, **shared)
+    return Sizing(k_min=k_min, k_max=k_max, **shared)

@@ -7,7 +7,7 @@ import numpy as np
 
 from mapqc_gate.data.mapping import Cells
 from mapqc_gate.data.tables import Tables
-from mapqc_gate.engine.arrays import Bools, Ints, evenly, slices
+from mapqc_gate.engine.arrays import Bools, Ints, evenly, map_threads, slices
 from mapqc_gate.engine.search import Index
 from mapqc_gate.models.checks import GroupStatus
 from mapqc_gate.models.result import Group, Record
@@ -41,18 +41,19 @@ def case_specific(query: Cells, types: CellTypes, groups: Sequence[Group], chose
     """Of the `chosen` cells, the cases that lie among other donors' cases, in a type where their disease is claimed."""
     specific = np.zeros(len(query), bool)
     order = order_of(query)
-    order = order[chosen[order]]
+    order, comparisons = order[chosen[order]], []
     for code, group in enumerate(groups):
         if labels := [contrast.label for contrast in group.contrasts if contrast.retained]:
             rows = order[types.codes[order] == code]
             controls = rows[query.control[query.sample[rows]]]
-            for label in labels:
-                cases = rows[query.cases[label][query.sample[rows]]]
-                specific[cases] = _among_cases(query, cases, controls, threads)
+            comparisons += [(rows[query.cases[label][query.sample[rows]]], controls) for label in labels]
+    found = map_threads(lambda sides: _among_cases(query, *sides), comparisons, threads)
+    for (cases, _), among_cases in zip(comparisons, found, strict=True):
+        specific[cases] = among_cases
     return specific
 
 
-def _among_cases(query: Cells, cases: Ints, controls: Ints, threads: int | None) -> Bools:
+def _among_cases(query: Cells, cases: Ints, controls: Ints) -> Bools:
     """Whether other donors' cases are denser around each case than controls are, each for their number."""
     if not len(cases) or not len(controls):
         return np.ones(len(cases), bool)
@@ -61,7 +62,7 @@ def _among_cases(query: Cells, cases: Ints, controls: Ints, threads: int | None)
     control_voters = controls[evenly(len(controls), _VOTERS_A_CONDITION)]
     voter_donor = np.append(donor[case_voters], np.full(len(control_voters), -1))
     other_cases = len(case_voters) - np.bincount(donor[case_voters], minlength=donor.max() + 1)
-    index = Index.for_few_neighbors(query.embedding[np.append(cases[case_voters], control_voters)], threads)
+    index = Index.for_few_neighbors(query.embedding[np.append(cases[case_voters], control_voters)], threads=1)
 
     among_cases = np.empty(len(cases), bool)
     for part in slices(len(cases), _CELLS_AT_ONCE):

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from mapqc_gate.data.mapping import MappedQuery
 from mapqc_gate.engine import centers, kmeans
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, map_threads, ratio
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, ratio
 from mapqc_gate.engine.neighborhoods import Neighborhood, SampleDistances, Sizing
 from mapqc_gate.engine.search import Index
 from mapqc_gate.engine.zscores import standardize
@@ -82,8 +82,9 @@ class _Reading(NamedTuple):
 class Survey:
     """The neighborhoods of one mapping. Cell type labels play no part, so they cannot change a verdict."""
 
-    def __init__(self, mapping: MappedQuery, scoring: Scoring, threads: int | None) -> None:
-        self.mapping, self.scoring, self._threads = mapping, scoring, threads
+    def __init__(self, mapping: MappedQuery, scoring: Scoring, threads: int | None, *, scores: bool = True) -> None:
+        """Without `scores` for the cells, a few dozen reference samples are baseline enough, and many times as fast."""
+        self.mapping, self.scoring, self._threads, self._scores = mapping, scoring, threads, scores
         self.scorer = make_scorer(mapping, scoring, threads, keep_distances=True)
         self.landmarks = Landmarks(mapping, threads)
         self.k_min = _starting_sizes(mapping, scoring)
@@ -101,28 +102,25 @@ class Survey:
     def k_max(self, k_min: int) -> int:
         return self.scoring.k_max or max(k_min, min(10 * k_min, constants.LARGEST_K))
 
+    def _sizing(self, k_min: int) -> Sizing:
+        thin_above = max(10 * constants.PAPER_K_MIN, self.scoring.k_max or 0)
+        sizing = make_sizing(self.scoring, k_min, self.k_max(k_min))
+        return replace(sizing, thin_above=thin_above, thin_samples=not self._scores)
+
     def extend(self, total: int, progress: Progress | None) -> None:
         """Draw and score neighborhoods until there are `total`."""
         drawn = centers.draw(self._weights, total - len(self.neighborhoods), self._order, self._rng)
         self._weights[drawn] = 0
         done = iter(range(len(self.neighborhoods) + 1, total + 1))
 
-        def score(batch: tuple[Ints, Sizing]) -> list[_Reading]:
-            readings = [self._read(each) for each in self.scorer.score_batch(*batch)]
+        def read(neighborhood: Neighborhood) -> _Reading:
             if progress:
-                progress(max(next(done) for _ in readings), total)
-            return readings
+                progress(next(done), total)
+            return self._read(neighborhood)
 
-        starting_size, batches = self.k_min[self.mapping.query.sample[drawn]], []
-        thin_above = max(10 * constants.PAPER_K_MIN, self.scoring.k_max or 0)
-        for k_min in np.unique(starting_size)[::-1].tolist():  # the slowest first, so that the threads end together
-            sizing = make_sizing(self.scoring, k_min, self.k_max(k_min), thin_above)
-            batches += [(batch, sizing) for batch in self.scorer.batches(drawn[starting_size == k_min], sizing)]
-        by_center = {
-            each.neighborhood.center: each for own in map_threads(score, batches, self._threads) for each in own
-        }
-        for center in drawn[np.argsort(starting_size, kind="stable")].tolist():
-            neighborhood, calls, gaps = by_center[center]
+        k_min = self.k_min[self.mapping.query.sample[drawn]]
+        groups = [(drawn[k_min == each], self._sizing(each)) for each in np.unique(k_min).tolist()]
+        for neighborhood, calls, gaps in self.scorer.score(groups, read):
             self.neighborhoods.append(neighborhood)
             self._calls.append(calls)
             if gaps:
