@@ -22,13 +22,13 @@ def ours(points, reference):
     values, last_neighbors = [], np.empty((RECALLED_CELLS, K), int)
     first_recalled = len(points) - reference - RECALLED_CELLS
 
-    def search(cells, donor, k, collect, threads):
+    def search(sides, donor, k, collect, threads):
         def keep(batch, rows, distances):
             collect(batch, rows, distances)
             recalled = batch >= first_recalled
             last_neighbors[batch[recalled] - first_recalled] = rows[recalled]
 
-        return graph.search(cells, donor, k, keep, threads)
+        return graph.search(sides, donor, k, keep, threads)
 
     values.append(metrics.Spaces(points[reference:], points[:reference], np.zeros(reference, int)).batch_mixing)
     with patch.object(metrics, "search", search):

@@ -33,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Imports make many objects and little garbage. Searching them for it takes a fifth of a short run.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        # We bring our own threads. OpenBLAS would start one a core, which spin while they wait for work.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a tick that the terminal's encoding lacks must not cost the verdict
     try:

@@ -1,5 +1,6 @@
 """Exact nearest neighbors, in an order that does not depend on the rows' order."""
 
+import math
 from copy import copy
 from dataclasses import replace
 
@@ -121,7 +122,8 @@ class Index:
 
     def _reach(self, points: Floats, k: int) -> Floats:
         """A distance that is very likely to hold `k` cells, from a sample of the cells."""
-        stride = 1 << max(k // 256, min(len(self) // 2048, 48), 1).bit_length()
+        # Fewer probes are read sooner, but need a wider margin. This stride about balances the two costs.
+        stride = 1 << max(round(2 / 3 * math.log2(len(self) / (100 * math.sqrt(k)))), 1)
         if stride not in self._probes:
             probes = np.concatenate([part.cells[::stride, :-2] for part in self._parts])
             self._probes[stride] = distance_factors(probes - self._tour[0])[1][:-1]

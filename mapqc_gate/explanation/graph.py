@@ -1,6 +1,6 @@
 """The neighbors of every query cell: exact, unless so many cells overlap that this would take quadratic time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,11 +19,12 @@ _BATCHED_AS_FOR_K = 128  # batches sized for more neighbors than this are too sm
 _COLLECTED_AT_ONCE = 1 << 15
 
 
-def search(cells: Floats, donor: Ints, k: int, collect: Collect, threads: int | None) -> bool:
+def search(sides: Sequence[Floats], donor: Ints, k: int, collect: Collect, threads: int | None) -> bool:
     """Hand the query's neighbors to `collect` in batches, on threads, and tell whether they are exact.
 
-    The query is the last of `cells`, and `donor` has a code for each of its cells.
+    The query is the last of `sides`, and `donor` has a code for each of its cells. Rows count through all sides.
     """
+    cells = np.concatenate(sides)
     k, first = min(k, len(cells)), len(cells) - len(donor)
     # The blocks of an approximate search follow the order of the cells, which must not be that of the rows.
     order = canonical_order(cells, np.append(np.full(first, -1), donor))

@@ -41,7 +41,7 @@ class Spaces:
             mixing[cells] = _scaled_lisi(distances, batch, 2)
             p_values[cells] = kbet(batch[:, :KBET_K], sizes / sizes.sum())
 
-        self._search("joint", np.concatenate([self.reference, self.query]), BATCH_K, collect)
+        self._search("joint", [self.reference, self.query], BATCH_K, collect)
         return mixing, p_values
 
     @cached_property
@@ -54,7 +54,7 @@ class Spaces:
             mixing[cells] = _scaled_lisi(distances, self.donor[rows], donors) if donors > 1 else np.nan
             nearest[cells] = rows[:, :CLUSTER_K]
 
-        self._search("query", self.query, DONOR_K, collect)
+        self._search("query", [self.query], DONOR_K, collect)
         return mixing, nearest
 
     @property
@@ -74,7 +74,7 @@ class Spaces:
                 correlation[cells] = rank_correlation(distances[:, 1:], np.einsum("ijk,ijk->ij", offsets, offsets))
 
         k = CORRELATION_K + 1 if correlate else CLUSTER_K
-        self._search("before", before, k, collect)
+        self._search("before", [before], k, collect)
         return correlation, nearest
 
     def clusters(self, before: Floats) -> Ints:
@@ -94,8 +94,8 @@ class Spaces:
         """How much more the clusters are mixed among each cell's neighbors than they were before the mapping."""
         return entropy(clusters[self._within[1]]) - entropy(clusters[nearest_before])
 
-    def _search(self, space: Space, cells: Floats, k: int, collect: Collect) -> None:
-        if not search(cells, self.donor, k, collect, self.threads):
+    def _search(self, space: Space, sides: list[Floats], k: int, collect: Collect) -> None:
+        if not search(sides, self.donor, k, collect, self.threads):
             self.approximate.add(space)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine import kmeans
@@ -91,8 +92,8 @@ def misplaced_types(mapping: MappedQuery, landmarks: Landmarks) -> dict[str, Mis
     if query.cell_type is None or reference.cell_type is None:
         return None
     controls = _control_cells(query)
-    ours = _cells_by_type(query.embedding[controls], np.asarray(query.cell_type[controls], object))
-    theirs = _cells_by_type(landmarks.cells, np.asarray(reference.cell_type[landmarks.rows], object))
+    ours = _cells_by_type(query.embedding[controls], query.cell_type[controls])
+    theirs = _cells_by_type(landmarks.cells, reference.cell_type[landmarks.rows])
     place = {name.casefold(): number for number, name in enumerate(theirs)}
     shared = [name for name in ours if name.casefold() in place and not re.fullmatch(r"(?i)(cluster|c)?[\W\d_]+", name)]
     if not shared:
@@ -117,9 +118,8 @@ def misplaced_types(mapping: MappedQuery, landmarks: Landmarks) -> dict[str, Mis
     return misplaced
 
 
-def _cells_by_type(cells: Floats, labels: np.ndarray) -> dict[str, Floats]:
-    names = sorted({label for label in labels.tolist() if isinstance(label, str)})
-    by_type = {name: cells[labels == name].astype(np.float64) for name in names}
+def _cells_by_type(cells: Floats, labels: pd.Categorical) -> dict[str, Floats]:
+    by_type = {name: cells[labels.codes == code].astype(np.float64) for code, name in enumerate(labels.categories)}
     return {name: own for name, own in by_type.items() if len(own) >= constants.NEIGHBORS}
 
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,7 +20,7 @@ from mapqc_gate import Result, plot
 from mapqc_gate.cli import main
 from mapqc_gate.io import download
 from mapqc_gate.report import markdown
-from mapqc_gate.report.storage import write_table
+from mapqc_gate.report.storage import write_files
 
 POLICY = ["--policy", "mapqc-policy.yaml"]
 LAB_A, BAD = "submissions/lab-a.mapqc.yaml", "bad/one.mapqc.yaml"
@@ -182,16 +183,16 @@ def test_racing_saves_leave_one_whole_result(monkeypatch):
     results = [Result.load(f"results/lab-{letter}") for letter in "abc"]
     writers = []
 
-    def write_slowly(frame, name, path):
-        writers.append(next(result.name for result in results if getattr(result.tables, name) is frame))
+    def write_slowly(folder, files):
+        writers.append(threading.get_ident())
         time.sleep(0.05)
-        write_table(frame, name, path)
+        write_files(folder, files)
 
-    monkeypatch.setattr("mapqc_gate.report.storage.write_table", write_slowly)
+    monkeypatch.setattr("mapqc_gate.report.storage.write_files", write_slowly)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda result: result.save("out", indexed=True), results))
     assert writers == sorted(writers, key=writers.index)  # each had the folder to itself
-    found, alone = (contents(folder) for folder in ("out", f"results/{writers[-1]}"))
+    found, alone = (contents(folder) for folder in ("out", f"results/{Result.load('out').name}"))
     assert {path.name: data for path, data in found.items()} == {path.name: data for path, data in alone.items()}
 
 

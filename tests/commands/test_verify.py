@@ -20,6 +20,7 @@ from mapqc_gate.demo import write_consortium
 from mapqc_gate.inputs import provenance
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.report import storage
+from mapqc_gate.report.csv_tables import encode, read_table, to_arrow
 from mapqc_gate.results.result import FolderError, Result
 from mapqc_gate.simulate import COLUMNS
 
@@ -99,7 +100,7 @@ def test_flags_a_seed_and_a_name_need_no_retyping_and_are_shown(capsys):
 def test_a_result_from_memory_verifies_against_the_file():
     result = mapqc_gate.check(anndata.read_h5ad("joint.h5ad"), seed=2, **COLUMNS)
     result.save("python", pdf=True)
-    map_table = storage.read_table("map", Path("python/map.csv.gz"))
+    map_table = read_table("map", Path("python/map.csv.gz"))
     assert map_table["x"].tolist() == result.tables.map["x"].tolist()  # or the map might be drawn a pixel apart
     answer = mapqc_gate.verify("python", "joint.h5ad")
     assert answer
@@ -151,10 +152,10 @@ def test_every_edited_part_is_named():
         check_of(record, "coverage")["limit"] += 0.0001
 
     edit_result("results/bad", forge)
-    cells = storage.read_table("cells", Path("results/bad/cells.csv.gz"))
+    cells = read_table("cells", Path("results/bad/cells.csv.gz"))
     cells.loc[cells.index[4], "sample"] = cells["sample"].iloc[-1]
     cells.loc[cells.index[:2], "mapqc_score"] = -50.0
-    storage.write_table(cells, "cells", Path("results/bad/cells.csv.gz"))
+    Path("results/bad/cells.csv.gz").write_bytes(encode(to_arrow(cells, "cells")))
 
     answer = verified("results/bad", BAD)
     assert answer.summary == "not verified: these inputs give under-integrated too, but not this result."
@@ -173,8 +174,8 @@ def test_rounding_is_tolerated(error, holds):
     edit_result(
         "results/good", lambda record: record["control"]["interval"].append(record["control"]["interval"].pop() + error)
     )
-    z_scores = storage.read_table("z_scores", path := Path("results/good/z_scores.csv.gz"))
-    storage.write_table(z_scores.assign(z=z_scores["z"] + error), "z_scores", path)
+    z_scores = read_table("z_scores", path := Path("results/good/z_scores.csv.gz"))
+    path.write_bytes(encode(to_arrow(z_scores.assign(z=z_scores["z"] + error), "z_scores")))
     assert main(["report", "results/good"]) == 0
     assert {each.part for each in verified("results/good", GOOD).differences} == (
         set() if holds else {"figure", "table"}

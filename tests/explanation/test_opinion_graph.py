@@ -28,7 +28,7 @@ def neighbors(cells, threads=1):
     def collect(batch, *found):
         rows[batch], distances[batch] = found
 
-    return graph.search(cells, np.zeros(QUERY, int), K, collect, threads), rows, distances
+    return graph.search([cells], np.zeros(QUERY, int), K, collect, threads), rows, distances
 
 
 def recall(cells, rows):

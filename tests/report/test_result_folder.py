@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import mapqc_gate
 from mapqc_gate import simulate
-from mapqc_gate.report.storage import COLUMNS, clear, read_table, write_table
+from mapqc_gate.report.csv_tables import COLUMNS, encode, read_table, to_arrow
+from mapqc_gate.report.storage import clear
 from mapqc_gate.results.result import FolderError, Result, save_index
 
 FILES = {"result.json", "report.html", "summary.md", "mapqc_gate_mqc.json"}
@@ -72,7 +73,7 @@ def test_a_result_survives_pickling():
 def test_labels_come_back_exactly_and_none_is_a_formula(tmp_path_factory, labels):
     path = tmp_path_factory.mktemp("table") / "cells.csv.gz"
     cells = made_up.result(cells=60).cells[: len(labels)].set_axis(pd.Index(labels, name="cell"))
-    write_table(cells.assign(sample=pd.Categorical(labels)), "cells", path)
+    path.write_bytes(encode(to_arrow(cells.assign(sample=pd.Categorical(labels)), "cells")))
     loaded = read_table("cells", path)
     assert loaded.index.tolist() == loaded["sample"].tolist() == labels
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
@@ -84,15 +85,14 @@ def test_labels_come_back_exactly_and_none_is_a_formula(tmp_path_factory, labels
 def test_covariates_stay_text_and_flags_stay_booleans(tmp_path):
     runs = pd.Categorical(["01", "1", None])
     cells = made_up.result(cells=60).cells[:3].assign(kbet=1.0, usable=[True, False, True], **{'=run, "a"': runs})
-    write_table(cells, "cells", tmp_path / "cells.csv.gz")
+    (tmp_path / "cells.csv.gz").write_bytes(encode(to_arrow(cells, "cells")))
     loaded = read_table("cells", tmp_path / "cells.csv.gz")
     pd.testing.assert_frame_equal(loaded.iloc[:, -3:], cells.iloc[:, -3:])
 
 
-def test_flags_and_missing_values_are_spelled_as_r_spells_them(tmp_path):
+def test_flags_and_missing_values_are_spelled_as_r_spells_them():
     cells = pd.DataFrame({"control": [True, False], "mapqc_score": [0.5, None], "reason": [None, "NA"]}, ["a", "b"])
-    write_table(cells, "cells", tmp_path / "cells.csv.gz")
-    lines = gzip.decompress((tmp_path / "cells.csv.gz").read_bytes()).decode().splitlines()
+    lines = gzip.decompress(encode(to_arrow(cells, "cells"))).decode().splitlines()
     assert lines == ['"cell","control","mapqc_score","reason"', '"a",TRUE,0.5,NA', '"b",FALSE,NA,"NA"']
 
 
@@ -121,11 +121,11 @@ def test_an_index_and_a_result_replace_each_other(saved):
 
 
 def test_a_save_that_dies_leaves_no_verdict(saved, monkeypatch):
-    def full_disk(frame, name, path):
+    def full_disk(path, content):
         path.write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("mapqc_gate.report.storage.write_table", full_disk)
+    monkeypatch.setattr("pathlib.Path.write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
         made_up.result("under-integrated").save(saved)
     assert "result.json" not in names(saved)
