@@ -30,6 +30,14 @@ settings.load_profile("repeatable")
 SMALL = Scenario(reference_cells=6000, query_cells=3000, dimensions=10, cell_types=4, datasets=4, reference_samples=16)
 
 
+def pytest_configure(config):
+    """Where there is a worker for each core, each keeps to one, since its threads would only wait for each other."""
+    worker = getattr(config, "workerinput", None)
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if worker and worker["workercount"] == len(cores):
+        os.sched_setaffinity(0, [cores[int(worker["workerid"].removeprefix("gw")) % len(cores)]])
+
+
 def need(available, reason):
     """Skip a test that lacks data or a system program. CI has everything, so there the test fails."""
     if not available:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mapqc_gate.data.mapping import Cells, MappedQuery
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, squared_norms
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, group_means, squared_norms
 from mapqc_gate.models.audit import AtlasType
 from mapqc_gate.models.findings import counted
 from mapqc_gate.models.policy import Scoring
@@ -68,7 +68,7 @@ class Atlas:
         key = self.types.codes[rows] * len(self.sizes) + self.cells.sample[rows]
         groups, group = np.unique(key, return_inverse=True)
         cells = self.cells.embedding[rows]
-        residuals = cells - _means(cells, group)[group]
+        residuals = cells - group_means(cells, group)[group]
         return np.asarray(residuals.T @ residuals / max(len(rows) - len(groups), 1))
 
     @cached_property
@@ -77,7 +77,7 @@ class Atlas:
         count = len(self.types.names)
         keys, pair = np.unique(self.dataset[self.cells.sample] * count + self.types.codes, return_inverse=True)
         table = pd.DataFrame({"dataset": keys // count, "type": keys % count, "cells": np.bincount(pair)})
-        means, offsets = _means(self.cells.embedding, pair), np.full(len(table), np.nan)
+        means, offsets = group_means(self.cells.embedding, pair), np.full(len(table), np.nan)
         for _, own in table[(table["cells"] >= self.scoring.min_cells) & self.is_type[table["type"]]].groupby("type"):
             if len(own) > 1:
                 offsets[own.index] = _offsets(self, means[own.index], own["cells"].to_numpy())
@@ -99,10 +99,6 @@ def _offsets(atlas: Atlas, means: Floats, cells: Ints) -> Floats:
     # The means of few cells lie apart by chance.
     by_chance = np.trace(atlas.covariance) * (1 / cells + ((1 / cells).sum() - 1 / cells) / others**2)
     return np.asarray(np.sqrt(np.maximum(squared_norms(shifts) - by_chance, 0)) / atlas.spread_along(shifts))
-
-
-def _means(cells: Floats, group: Ints) -> Floats:
-    return np.asarray(np.transpose([np.bincount(group, column) for column in cells.T]) / np.bincount(group)[:, None])
 
 
 def atlas_types(atlas: Atlas, no_baseline: Floats) -> list[AtlasType]:

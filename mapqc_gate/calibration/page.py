@@ -41,7 +41,7 @@ def require_free(folder: Path) -> None:
 
 def write(folder: Path, audit: Audit, branding: Branding) -> None:
     drawing = Drawing()
-    page = drawing.html("audit.html", _context(audit) | {"branding": branding, "print": False, "embedded": False})
+    page = drawing.html("audit.html", _context(audit) | {"branding": branding})
     files = {
         storage.HTML: writing.seal(page.replace(writing.GENERATOR, _GENERATOR)),
         JSON: audit.model_dump_json(indent=2) + "\n",

@@ -3,8 +3,6 @@
 This module and `arguments` import nothing heavy. The module that runs a command is imported after parsing.
 """
 
-import atexit
-import gc
 import json
 import os
 import sys
@@ -18,6 +16,7 @@ from io import StringIO, TextIOWrapper
 from pathlib import Path
 
 from mapqc_gate.cli.arguments import COMMANDS, parse
+from mapqc_gate.process import tune_process
 
 WRONG_USAGE, FAILED, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141
 _quiet = ContextVar("quiet", default=False)
@@ -30,11 +29,7 @@ class UsageError(Exception):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code. 0 and 1 are verdicts, so no failure may end in either."""
     if argv is None:  # the process is ours
-        # Imports make many objects and little garbage. Searching them for it takes a fifth of a short run.
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
-        # We bring our own threads. OpenBLAS would start one a core, which spin while they wait for work.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        tune_process()
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a tick that the terminal's encoding lacks must not cost the verdict
     try:

@@ -26,6 +26,8 @@ class Tables:
     z_scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     """A row for each query sample in each kept neighborhood: `neighborhood` (its row above), `sample`, `z`."""
     map: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case; query
-    where there are no controls), `cell_type` where known, and
-    for the query `state`, `sample`, `mapqc_score` and `case_specific`. Version 1 has `x`, `y`, `role` and `state`."""
+    """Some cells of each side, to plot: `x`, `y`, `role` (reference, control or case; query where there are no
+    controls), `cell_type` where known, and for the query `state`, `sample`, `mapqc_score` and `case_specific`.
+
+    Version 1 has `x`, `y`, `role` and `state`.
+    """

@@ -29,6 +29,17 @@ def squared_norms(vectors: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", vectors, vectors))
 
 
+def squared_distances(points: Floats, others: Floats) -> Floats:
+    """Each to each, in float64."""
+    left, right = points.astype(np.float64) - points[0], others.astype(np.float64) - points[0]
+    return np.asarray(np.abs(squared_norms(left)[:, None] - 2 * left @ right.T + squared_norms(right)))
+
+
+def group_means(vectors: Floats, group: Ints) -> Floats:
+    """The mean row of each group. They are numbered from 0, and none is empty."""
+    return np.asarray(np.transpose([np.bincount(group, column) for column in vectors.T]) / np.bincount(group)[:, None])
+
+
 def run_sums(vectors: Floats, sizes: Ints) -> Floats:
     """The sum of each run of rows. The runs follow each other, and may be empty."""
     sums = np.zeros((len(sizes), vectors.shape[1]), vectors.dtype)

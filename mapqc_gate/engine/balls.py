@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mapqc_gate.engine import kmeans
-from mapqc_gate.engine.arrays import CACHED_VALUES, Floats, Ints, evenly, map_threads, slices, squared_norms
+from mapqc_gate.engine.arrays import (
+    CACHED_VALUES,
+    Floats,
+    Ints,
+    evenly,
+    map_threads,
+    slices,
+    squared_distances,
+    squared_norms,
+)
 
 _VALUES_A_BALL = 1 << 23  # a larger ball is cut into several, which bounds the memory for sorting each
 _CELLS_A_TASK = 1 << 15
@@ -74,7 +83,8 @@ class Balls:
         outermost = np.sqrt(cells[bounds[1:] - 1, -1], dtype=np.float64)
         places = np.arange(0, len(rows), _CELLS_A_SHELL)
         shells = _shell(bounds.searchsorted(places, "right") - 1, np.sqrt(cells[places, -1]), outermost)
-        return cls(cells, rows, bounds, pivots, distances(pivots, pivots), outermost, shells, budget)
+        between_pivots = np.sqrt(squared_distances(pivots, pivots))
+        return cls(cells, rows, bounds, pivots, between_pivots, outermost, shells, budget)
 
     def within(self, points: Floats, reach: Floats) -> Hits:
         """Every cell within `reach` of each point, and a few just beyond."""
@@ -98,7 +108,7 @@ class Balls:
         return 2 * float(np.sqrt(squared_norms(self.pivots).max()))
 
     def _visits(self, points: Floats, reach: Floats) -> _Visits:
-        gaps, extent = distances(points, self.pivots), self._extent
+        gaps, extent = np.sqrt(squared_distances(points, self.pivots)), self._extent
         # A cell lies in its ball, and beyond the plane halfway between its pivot and the point's nearest.
         home = gaps.argmin(axis=1)
         rounding = 4 * (points.shape[1] + 8) * _EPSILON * extent * (extent + self.outermost)  # of `kmeans.assign`
@@ -157,9 +167,3 @@ class Balls:
 
 def _shell(ball: Ints, radius: Floats, outermost: Floats) -> Floats:
     return np.asarray(ball + radius / (2 * outermost + 1e-30)[ball])
-
-
-def distances(points: Floats, others: Floats) -> Floats:
-    """Each to each, in float64."""
-    left, right = points.astype(np.float64) - points[0], others.astype(np.float64) - points[0]
-    return np.asarray(np.sqrt(np.abs(squared_norms(left)[:, None] - 2 * left @ right.T + squared_norms(right))))

@@ -16,10 +16,11 @@ from mapqc_gate.engine.arrays import (
     map_threads,
     position,
     slices,
+    squared_distances,
     squared_norms,
     thread_count,
 )
-from mapqc_gate.engine.balls import Balls, Hits, distances
+from mapqc_gate.engine.balls import Balls, Hits
 
 RANKS_AT_ONCE = 1 << 17
 _NEAR_TIE = 4  # in float32 steps
@@ -174,7 +175,7 @@ class Index:
 
 def _tour(pivots: Floats) -> Floats:
     """The pivots, each followed by the nearest that is left."""
-    gaps, tour = distances(pivots, pivots), [0]
+    gaps, tour = squared_distances(pivots, pivots), [0]
     while len(tour) < len(pivots):
         gaps[:, tour[-1]] = np.inf
         tour.append(int(gaps[tour[-1]].argmin()))

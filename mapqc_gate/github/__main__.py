@@ -1,13 +1,12 @@
 """The action's two steps: `plan` finds what to judge, and `gate` judges and publishes it."""
 
-import atexit
-import gc
 import sys
 import traceback
 from importlib import import_module
 
 from mapqc_gate.github import FAILED, ActionError, runner
 from mapqc_gate.github.runner import Annotation, Context
+from mapqc_gate.process import tune_process
 from mapqc_gate.report import markdown, text
 
 
@@ -27,5 +26,5 @@ def main(step: str) -> int:
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # file names need not be UTF-8
-    atexit.register(gc.freeze)  # or Python searches every library for garbage as it exits
+    tune_process()
     sys.exit(main(sys.argv[1]))

@@ -17,7 +17,7 @@ from urllib.request import Request, urlopen
 
 from mapqc_gate import __version__
 from mapqc_gate.github import FAILED, ActionError
-from mapqc_gate.github.runner import ANNOTATIONS_A_LEVEL, Annotation, Context, Level
+from mapqc_gate.github.runner import ANNOTATIONS_A_LEVEL, Annotation, AnnotationLevel, Context
 from mapqc_gate.models.checks import Status
 from mapqc_gate.models.findings import Severity
 from mapqc_gate.models.result import Record
@@ -25,7 +25,7 @@ from mapqc_gate.report import markdown, text
 
 NO_VERDICT = "mapqc-gate failed, so there is no verdict. See the log of the run."
 NOTHING = "No submission needs a verdict."
-_LEVELS: dict[Status, Level] = {
+_LEVELS: dict[Status, AnnotationLevel] = {
     Status.FAILED: "error",
     Status.INCONCLUSIVE: "error",
     Status.WAIVED: "warning",
@@ -89,7 +89,9 @@ def annotations(standings: Sequence[Standing], first: Sequence[Annotation]) -> l
 
 
 def _annotations(standing: Standing) -> Iterator[Annotation]:
-    def note(level: Level, title: str, sentences: Sequence[str | None], line: int | None = None) -> Annotation:
+    def note(
+        level: AnnotationLevel, title: str, sentences: Sequence[str | None], line: int | None = None
+    ) -> Annotation:
         message = "\n".join(text.plain(sentence) for sentence in sentences if sentence)
         return Annotation(level, message, title, standing.manifest, line or 1)
 
@@ -105,7 +107,7 @@ def _annotations(standing: Standing) -> Iterator[Annotation]:
     for finding in text.by_severity(standing.record.findings):
         if finding.severity is not Severity.INFO:
             title = f"{standing.key}: {finding.code}"
-            level: Level = "error" if finding.severity is Severity.ERROR else "warning"
+            level: AnnotationLevel = "error" if finding.severity is Severity.ERROR else "warning"
             yield note(level, title, [finding.message, finding.fix], finding.line)
 
 

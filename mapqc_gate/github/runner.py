@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, Self
 from mapqc_gate.github import ActionError
 from mapqc_gate.models.checks import Verdict
 
-Level = Literal["error", "warning", "notice"]
+AnnotationLevel = Literal["error", "warning", "notice"]
 
 ANNOTATIONS_A_LEVEL = 10
 ANNOTATION_LENGTH = 4096
@@ -129,7 +129,7 @@ def fail_on_input() -> frozenset[Verdict]:
 
 
 class Annotation(NamedTuple):
-    level: Level
+    level: AnnotationLevel
     message: str
     title: str = "mapqc-gate"
     file: str | None = None

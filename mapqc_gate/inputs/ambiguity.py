@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.data.mapping import Cells, MappedQuery
+from mapqc_gate.engine.arrays import group_means
 from mapqc_gate.inputs.labels import meaning, outline
 from mapqc_gate.inputs.reading import RawCells
 from mapqc_gate.inputs.samples import RawSample
@@ -148,8 +149,7 @@ def _nearest_with_donor(cells: Cells) -> dict[int, int]:
     known, samples = cells.samples["donor"].notna().to_numpy(), cells.samples
     if known.all() or not known.any():
         return {}
-    sums = np.column_stack([np.bincount(cells.sample, column, len(samples)) for column in cells.embedding.T])
-    means = sums / np.bincount(cells.sample)[:, None]
+    means = group_means(cells.embedding, cells.sample)
     conditions = pd.factorize(samples["condition"].where(~samples["control"]))[0]  # -1 for every control
     nearest = {}
     for place in np.flatnonzero(~known).tolist():

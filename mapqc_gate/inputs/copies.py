@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapqc_gate.data.mapping import Cells
+from mapqc_gate.engine.arrays import squared_distances
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs.labels import with_counts
 from mapqc_gate.io.cells import MAX_LABELS, blocks
@@ -78,9 +79,7 @@ class Grid:
         chosen = np.argpartition(hashes, count - 1)[:count]  # a random draw that does not depend on row order
         points = np.unique(embedding[chosen], axis=0).astype(float)
         dimensions = np.sort(np.argsort(-points.var(axis=0), kind="stable")[:_GRID_DIMENSIONS])
-        points = points[:, dimensions] - points[:, dimensions].mean(axis=0)
-        lengths = (points**2).sum(axis=1)
-        squared = lengths[:, None] - 2 * points @ points.T + lengths
+        squared = squared_distances(points[:, dimensions], points[:, dimensions])
         np.fill_diagonal(squared, np.inf)
         per_dimension = float(np.median(squared.min(axis=1))) / len(dimensions)
         return cls(dimensions, per_dimension**0.5 if 0 < per_dimension < np.inf else 1.0)

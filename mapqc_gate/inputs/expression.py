@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.data.expression import Expression
-from mapqc_gate.inputs.sources import Place
+from mapqc_gate.inputs.sources import Origin
 from mapqc_gate.io.opening import Address
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import Finding, InvalidInput, Severity
@@ -30,7 +30,7 @@ class ExpressionSource:
     names: pd.Index
     x_is_embedding: bool
     modality: str | None
-    other: Place | None
+    other: Origin | None
     """What the caller gave as `expression`, to be read in place of `data`."""
     layer: str | None
 

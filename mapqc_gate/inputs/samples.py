@@ -10,10 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mapqc_gate.inputs.labels import as_it_looks, meaning, most_common_first, understood, usual_spellings
-from mapqc_gate.io.cells import MAX_LABELS, Labels, Rows, require_within
+from mapqc_gate.io.cells import MAX_LABELS, SAMPLE_FIELDS, Labels, Rows, require_within
 
 Role: TypeAlias = Literal["query", "reference"]
-SAMPLE_FIELDS = ("sample", "dataset", "condition", "donor")
 
 
 class Annotation(NamedTuple):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = "AnnData | Location"
 GivenPolicy: TypeAlias = Policy | Mapping[str, object] | Location
-Place: TypeAlias = "AnnData | Path | Address"
+Origin: TypeAlias = "AnnData | Path | Address"
 FlagValue: TypeAlias = str | tuple[str, ...] | Path
 GivenFlags: TypeAlias = Mapping[str, FlagValue]
 
@@ -38,7 +38,7 @@ _ENDING = re.compile(r"(?:(?:\.mapqc)?\.ya?ml|(?:\.(?:h5ad|h5mu|zarr|csv|tsv|txt
 class LocatedSource:
     """Where one side's data is, and how to read it."""
 
-    place: Place
+    place: Origin
     declared: Source
     """Its `data` is only the name to show."""
     sheet: Path | None = None
@@ -80,7 +80,7 @@ class Sources:
     """None too where only the query's own file could hold the reference."""
     overrides: tuple[str, ...]
     """The flags that took the place of a value in the policy or the manifest."""
-    expression: Place | None
+    expression: Origin | None
     """Other data that holds the query's expression."""
     layer: str | None
 
@@ -197,7 +197,7 @@ def _wrong_type(keyword: str, value: object, wanted: str) -> TypeError:
     return TypeError(f"`{keyword}` must be {wanted}, not {type(value).__name__}.")
 
 
-def as_place(data: object, keyword: str) -> Place:
+def as_place(data: object, keyword: str) -> Origin:
     if isinstance(data, str) and is_address(data):
         return Address(data, None)
     if isinstance(data, str | PathLike):
@@ -288,7 +288,7 @@ def _locate(
     return LocatedSource(place, Source(**keys | {"data": name}), sheet, case=case)
 
 
-def _moved(model: LocatedSource | None, place: Place) -> LocatedSource:
+def _moved(model: LocatedSource | None, place: Origin) -> LocatedSource:
     """Other data, to be read in the same way as `model`."""
     name = name_of(place) or ""
     if model is None:

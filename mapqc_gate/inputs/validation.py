@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapqc_gate.data.mapping import Cells
+from mapqc_gate.engine.arrays import squared_distances
 from mapqc_gate.flags import FLAGS
 from mapqc_gate.inputs import copies, design, embedding, sheets
 from mapqc_gate.inputs.labels import meaning, meanings, with_counts
@@ -314,12 +315,8 @@ def _lie_apart(own: NDArray[np.float64], given: NDArray[np.float64]) -> bool:
     """In one space, a cell's neighbors are about as far from it as they are from their own neighbors."""
     if len(own) < 2 or len(given) <= _NEIGHBORS:
         return False
-    across = _squared_distances(own, given)
-    around = np.partition(_squared_distances(given[across.argmin(axis=1)], given), (1, _NEIGHBORS), axis=1)
+    across = squared_distances(own, given)
+    around = np.partition(squared_distances(given[across.argmin(axis=1)], given), (1, _NEIGHBORS), axis=1)
     far = np.partition(across, _NEIGHBORS - 1, axis=1)[:, _NEIGHBORS - 1] > _FARTHER**2 * around[:, _NEIGHBORS]
-    shrunk = np.partition(_squared_distances(own, own), 1, axis=1)[:, 1] < _DENSER**2 * around[:, 1]
+    shrunk = np.partition(squared_distances(own, own), 1, axis=1)[:, 1] < _DENSER**2 * around[:, 1]
     return bool(far.mean() > 0.5 or shrunk.mean() > 0.5)
-
-
-def _squared_distances(points: NDArray[np.float64], others: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray((points**2).sum(axis=1)[:, None] - 2 * points @ others.T + (others**2).sum(axis=1))

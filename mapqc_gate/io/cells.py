@@ -25,6 +25,9 @@ MAX_QUERY_SAMPLES = 10_000  # for a verdict
 MAX_LABEL_LENGTH = 1000
 MAX_COVARIATES = 50
 
+SAMPLE_FIELDS = ("sample", "dataset", "condition", "donor")
+"""The labels that describe a whole sample."""
+
 # R's integer NA is the lowest integer, and leaves R as that number.
 _R_INTEGER_NA = frozenset(str(np.iinfo(kind).min) for kind in (np.int32, np.int64))
 

@@ -24,7 +24,7 @@ from mapqc_gate.io.files import is_gzip
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, encodable, quoted
 
-Record: TypeAlias = tuple[int, list[str]]
+NumberedRow: TypeAlias = tuple[int, list[str]]
 """The number of a row's last line, and its fields."""
 HeaderScore: TypeAlias = Callable[[list[str]], int]
 """How much a row looks like the header that is sought; 0 for not at all."""
@@ -60,11 +60,11 @@ class TextTable:
                 self.header = self._with_unnamed_field(header)
                 break
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[NumberedRow]:
         """The rows of `head` below the header, less the empty ones."""
         return self._records(self._header_line)
 
-    def _records(self, start: int) -> Iterator[Record]:
+    def _records(self, start: int) -> Iterator[NumberedRow]:
         lines = islice(self._lines, start, None)
         reader = csv.reader(lines, delimiter=self.delimiter, escapechar=self._escape, skipinitialspace=True)
         for row in reader:
@@ -217,7 +217,7 @@ def _has_line_break(text: str) -> bool:
     return "\n" in text or "\r" in text
 
 
-def _readable(records: Iterator[Record]) -> Iterator[Record]:
+def _readable(records: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
     """Those before the first that cannot be parsed, as happens in a wrong dialect."""
     with suppress(csv.Error):
         yield from records
@@ -253,7 +253,7 @@ def loosely(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
-def best_header(records: Iterable[Record], score: HeaderScore) -> Record | None:
+def best_header(records: Iterable[NumberedRow], score: HeaderScore) -> NumberedRow | None:
     """The earliest of the first rows with the highest score, if any has one."""
     best = max(islice(records, _ROWS_SEARCHED), key=lambda record: score(record[1]), default=None)
     return best if best is not None and score(best[1]) else None

@@ -22,7 +22,7 @@ from mapqc_gate.models.manifest import Columns, Source, Submission
 from mapqc_gate.models.policy import Limits, Policy, Require, Scoring
 
 Document = TypeVar("Document", Policy, Submission)
-Place: TypeAlias = tuple[str | int, ...]
+KeyPath: TypeAlias = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 MAX_DOCUMENT_BYTES = 256 * 1024  # a manifest or a policy
 MAX_NESTING = 20
@@ -38,12 +38,12 @@ class Manifest:
     """The line of each key, such as `columns.sample`."""
 
 
-class Tree:
+class YamlTree:
     """YAML as plain text, lists and mappings, with the line of each key. Raises `yaml.YAMLError` on anything else."""
 
     def __init__(self, content: bytes) -> None:
-        self.lines: dict[Place, int] = {}
-        self.repeats: list[tuple[Place, int]] = []
+        self.lines: dict[KeyPath, int] = {}
+        self.repeats: list[tuple[KeyPath, int]] = []
         self._budget = 2 * MAX_DOCUMENT_BYTES  # aliases could otherwise multiply a small file without end
         depth = 0
         for event in yaml.parse(content, yaml.BaseLoader):
@@ -58,7 +58,7 @@ class Tree:
         root = yaml.compose(content, yaml.BaseLoader)
         self.value = None if root is None else self._convert(root, ())
 
-    def _convert(self, node: yaml.Node, place: Place) -> Any:
+    def _convert(self, node: yaml.Node, place: KeyPath) -> Any:
         self._budget -= 1 + len(node.value)
         if self._budget < 0 or len(place) > MAX_NESTING:
             raise _problem("its aliases make it too large", node)
@@ -144,13 +144,13 @@ def _read(path: Path) -> bytes:
         raise InvalidInput(codes.DOCUMENT_UNREADABLE(message, "Check the path.")) from error
 
 
-def _parse(content: bytes, name: str, model: type[Document], *, has_lines: bool = True) -> tuple[Document, Tree]:
+def _parse(content: bytes, name: str, model: type[Document], *, has_lines: bool = True) -> tuple[Document, YamlTree]:
     is_manifest = issubclass(model, Submission)
     tree = _tree(content, name, is_manifest)
     if not has_lines:
         tree.lines.clear()
 
-    def finding(code: Code, place: Place, problem: str, fix: str, line: int | None = None) -> Finding:
+    def finding(code: Code, place: KeyPath, problem: str, fix: str, line: int | None = None) -> Finding:
         line = line or next((tree.lines[place[:n]] for n in range(len(place), 0, -1) if place[:n] in tree.lines), None)
         found = code(f"{quoted(name)}{f', line {line}' if line else ''}: {problem}.", fix)
         return found.model_copy(update={"key": _dotted(place), "line": line}) if is_manifest else found
@@ -168,12 +168,12 @@ def _parse(content: bytes, name: str, model: type[Document], *, has_lines: bool 
     return document, tree
 
 
-def _tree(content: bytes, name: str, is_manifest: bool) -> Tree:
+def _tree(content: bytes, name: str, is_manifest: bool) -> YamlTree:
     line, fix = None, "Write it as `key: value` lines; `mapqc-gate init` writes one to start from."
     try:
         if len(content) > MAX_DOCUMENT_BYTES:
             problem = f"it is larger than the limit of {MAX_DOCUMENT_BYTES:,} bytes"
-        elif isinstance((tree := Tree(content)).value, dict):
+        elif isinstance((tree := YamlTree(content)).value, dict):
             return tree
         else:
             problem = "it holds no keys"
@@ -187,7 +187,7 @@ def _tree(content: bytes, name: str, is_manifest: bool) -> Tree:
     raise InvalidInput(found.model_copy(update={"line": line if is_manifest else None}))
 
 
-def _dotted(place: Place) -> str:
+def _dotted(place: KeyPath) -> str:
     return ".".join(map(str, place))[:200]
 
 
@@ -214,7 +214,7 @@ def _as_meant(value: Any, annotation: Any) -> Any:
     return 1 if get_args(annotation) == (1,) and value in ("1", "1.0") else value
 
 
-def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[Code, Place, str, str]:
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[Code, KeyPath, str, str]:
     place = (
         tuple(part for part in error["loc"] if part != "[key]") if error["type"] == "literal_error" else error["loc"]
     )
@@ -237,7 +237,7 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> tuple[Code, Place, 
     return codes.VALUE_INVALID, place, f"{key}{given} is not valid", fix
 
 
-def _known_keys(place: Place, document: type[BaseModel]) -> str:
+def _known_keys(place: KeyPath, document: type[BaseModel]) -> str:
     model, key = document, str(place[-1])
     for part in place[:-1]:
         model = (isinstance(part, str) and _model_in(model.model_fields[part].annotation)) or model

@@ -25,11 +25,8 @@ from mapqc_gate.io.writing import partial_files, write_atomically
 from mapqc_gate.models import codes
 from mapqc_gate.models.findings import InvalidInput, all_quoted, quoted
 
-Progress = Callable[[int, int | None], None]
-"""Takes the bytes received and, if the server says, the bytes in all."""
-
-watcher: ContextVar[Progress | None] = ContextVar("watcher", default=None)
-"""Follows every download that is not given a `progress` of its own."""
+watcher: ContextVar[Callable[[int, int | None], None] | None] = ContextVar("watcher", default=None)
+"""Follows every download. It takes the bytes received and, if the server says, the bytes in all."""
 
 MAX_DOWNLOAD_BYTES = 10 * 1024**3
 _TRIES = 4
@@ -95,7 +92,6 @@ def fetch(
     sha256: str,
     *,
     allowed_hosts: Collection[str] | None = None,
-    progress: Progress | None = None,
     timeout: float = 30,
     max_bytes: int = MAX_DOWNLOAD_BYTES,
 ) -> Path:
@@ -113,7 +109,7 @@ def fetch(
                 return path
 
     with write_atomically(writable / sha256) as temporary:
-        _Download(url, sha256, allowed_hosts, progress or watcher.get(), timeout, max_bytes).write_to(temporary)
+        _Download(url, sha256, allowed_hosts, timeout, max_bytes).write_to(temporary)
     return writable / sha256
 
 
@@ -132,17 +128,9 @@ def _can_write(folder: Path) -> bool:
 class _Download:
     """One file, with all the tries that it takes."""
 
-    def __init__(
-        self,
-        url: str,
-        sha256: str,
-        hosts: Collection[str] | None,
-        progress: Progress | None,
-        timeout: float,
-        max_bytes: int,
-    ) -> None:
+    def __init__(self, url: str, sha256: str, hosts: Collection[str] | None, timeout: float, max_bytes: int) -> None:
         self._url, self._sha256, self._hosts = url, sha256.lower(), hosts
-        self._progress, self._timeout, self._max_bytes = progress, timeout, max_bytes
+        self._timeout, self._max_bytes = timeout, max_bytes
         self._deadline = monotonic() + _DEADLINE
         self._wrong_checksums: set[str] = set()
 
@@ -204,8 +192,8 @@ class _Download:
             while piece := response.read1(2**20):
                 received += len(piece)
                 require_within(received, self._max_bytes, what, fix)
-                if self._progress:
-                    self._progress(received, total)
+                if watch := watcher.get():
+                    watch(received, total)
                 yield piece
         except (OSError, HTTPException) as error:
             raise self._explained(error) from error

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from mapqc_gate.io.cells import (
     MAX_DIMENSIONS,
     MAX_LABELS,
+    SAMPLE_FIELDS,
     Labels,
     Matrix,
     Sheet,
@@ -32,7 +33,7 @@ from mapqc_gate.io.delimited import (
     MAX_LINE_BYTES,
     NAME_COLUMNS,
     HeaderScore,
-    Record,
+    NumberedRow,
     TextTable,
     best_header,
     loosely,
@@ -49,7 +50,6 @@ MAX_SHEET_FIELDS = 10_000_000  # of a workbook, where empty ones take no bytes
 _NUMBERED = re.compile(r"([^\W\d].{0,200}?)[ ._-]?(\d{1,6})")
 _DECIMAL = re.compile(r"-?\d*[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _NO_NUMBER = ("", "na", "n/a", "#n/a", "null", "none")
-_SHEET_FIELDS = ("sample", "dataset", "condition", "donor")
 _ONE_ROW_A_SAMPLE = "Keep one row for each sample."
 
 
@@ -259,7 +259,7 @@ def _as_floats(column: pa.Array) -> pa.Array | None:
 def read_sheet(path: Path, columns: Columns) -> Sheet:
     """A table with a row a sample. A field's column has the name that `columns` gives it, or else the field's own."""
     file = path.name
-    names = {field: list(dict.fromkeys([getattr(columns, field) or field, field])) for field in _SHEET_FIELDS}
+    names = {field: list(dict.fromkeys([getattr(columns, field) or field, field])) for field in SAMPLE_FIELDS}
     names |= {covariate_field(column): [column] for column in columns.covariates}
 
     def fields_named(row: list[str]) -> int:
@@ -284,7 +284,7 @@ def read_sheet(path: Path, columns: Columns) -> Sheet:
     return Sheet(frozenset(places), tuple(rows))
 
 
-def _text_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Record]]:
+def _text_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[NumberedRow]]:
     with open_text(path) as file:
         text = file.read(MAX_SHEET_BYTES + 1)
     size, lines = len(text.encode(errors="surrogateescape")), max(text.count("\n"), text.count("\r"))
@@ -292,7 +292,7 @@ def _text_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Rec
     require_within(lines, 20 * MAX_LABELS, f"The number of lines in {quoted(path.name)}", _ONE_ROW_A_SAMPLE)
     table = TextTable(path, path.name, text, score)
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[NumberedRow]:
         for line, row in table.records():
             if any(row[len(table.header) :]):
                 problem = f"line {line} has {len(row)} fields, and the header has {len(table.header)}"
@@ -303,7 +303,7 @@ def _text_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Rec
     return table.header, records()
 
 
-def _workbook_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[Record]]:
+def _workbook_table(path: Path, score: HeaderScore) -> tuple[list[str], Iterable[NumberedRow]]:
     """From the one visible worksheet that has the header."""
     import openpyxl
 

@@ -12,7 +12,7 @@ from mapqc_gate.report import markdown, text
 
 Run = Mapping[str, Record | None]
 """A run's results, by submission. None where the tool failed."""
-Kind = Literal["data", "policy", "reference", "version"]
+CauseKind = Literal["data", "policy", "reference", "version"]
 
 _NO_VERDICT = "no verdict"
 # What was found in an input, as opposed to how it was to be read.
@@ -20,7 +20,7 @@ _FOUND = {"file", "sha256", "content_sha256", "cells", "dimensions", "samples", 
 
 
 class Cause(Model):
-    kind: Kind
+    kind: CauseKind
     what: str
 
 
@@ -103,7 +103,7 @@ def _causes(old: Record, new: Record) -> Iterator[Cause]:
     before, after = old.provenance, new.provenance
     if _failed(old, CheckName.SCHEMA) or _failed(new, CheckName.SCHEMA):
         # Such a result records the defaults in place of what it could not read.
-        kind: Kind = "data" if before.policy_sha256 == after.policy_sha256 else "policy"
+        kind: CauseKind = "data" if before.policy_sha256 == after.policy_sha256 else "policy"
         if _failed(old, CheckName.SCHEMA) != _failed(new, CheckName.SCHEMA):
             when = "are" if _failed(new, CheckName.SCHEMA) else "were"
             yield Cause(kind=kind, what=f"the settings {when} incomplete or not well formed")

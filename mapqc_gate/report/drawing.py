@@ -160,8 +160,6 @@ def _report_context(record: Record, tables: Tables, branding: Branding) -> dict[
             "largest": max(sizes, default=0),
         },
         "crowded": False,
-        "print": False,
-        "embedded": False,
         "indexed": False,
     }
 
@@ -236,6 +234,7 @@ def _new_environment(overrides: Mapping[str, str]) -> Environment:
     jinja.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     jinja.filters.update(_FILTERS)
     jinja.globals.update(colours=layout.COLOURS, cutoff=CUTOFF, missing=text.MISSING, version=__version__)
+    jinja.globals.update(print=False, embedded=False)  # unless a page is drawn for a PDF, or for a notebook
     return jinja
 
 

@@ -43,7 +43,7 @@ _LINE = 1.35
 
 
 @dataclass(frozen=True)
-class Label:
+class MapLabel:
     name: str
     text: str
     """The name, shortened to fit and without control characters."""
@@ -97,7 +97,7 @@ def _distinct(names: list[str]) -> dict[str, str]:
     return dict(zip(names, cycle(_PALETTE)))
 
 
-def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collection[str] = ()) -> list[Label]:
+def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collection[str] = ()) -> list[MapLabel]:
     """Labels for the `cell_type`s of points with `x` and `y`, each on its densest patch, and none over another.
 
     `em` is the font's size in the units of x and of y. Types are placed from the commonest down, after those in
@@ -113,7 +113,7 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
     square = pd.factorize(column * (np.ptp(row) + 1) + row, sort=True)[0]
     crowding = np.bincount(square)
     types = points.groupby("cell_type", observed=True).indices
-    labels: list[Label] = []
+    labels: list[MapLabel] = []
     taken: list[tuple[float, float, float]] = []
     for name in sorted(types, key=lambda name: (name not in first, -len(types[name]), name)):
         if len(types[name]) < min(_FEWEST_POINTS, len(points) / 100):
@@ -126,7 +126,7 @@ def place_labels(points: pd.DataFrame, em: tuple[float, float], first: Collectio
         for y in (middle, middle + _LINE, middle - _LINE):
             if all(abs(x - x2) > half + half2 or abs(y - y2) > 0.99 * _LINE for x2, y2, half2 in taken):
                 taken.append((x, y, half))
-                labels.append(Label(str(name), words, x * em[0], y * em[1]))
+                labels.append(MapLabel(str(name), words, x * em[0], y * em[1]))
                 break
     return labels
 

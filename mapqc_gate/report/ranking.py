@@ -192,8 +192,6 @@ def context(candidates: Sequence[Candidate], branding: Branding, unjudged: Seque
         "legend": _legend(measures, len(places)),
         "figure": figures.heat_map("Distant share of each result's controls in each cell type", rows, groups),
         "branding": branding,
-        "print": False,
-        "embedded": False,
     }
 
 

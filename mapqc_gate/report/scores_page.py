@@ -30,8 +30,6 @@ def context(
             "coverage": figures.coverage(cells if cells["control"].any() else cells.drop(columns="control")),
             "neighborhoods": figures.neighborhood_outcomes(neighborhoods) + figures.neighborhood_sizes(neighborhoods),
         },
-        "print": False,
-        "embedded": False,
     }
 
 

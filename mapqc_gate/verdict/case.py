@@ -17,7 +17,7 @@ from mapqc_gate.models.result import CaseLabel, CaseStatus, Contrast
 from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.cell_types import CellTypes
 from mapqc_gate.verdict.difference import shift_of
-from mapqc_gate.verdict.regions import Comparison, Region, distinct
+from mapqc_gate.verdict.regions import ComparedCells, Region, distinct
 from mapqc_gate.verdict.survey import Landmarks
 
 GENTLER = "Map again with weaker batch correction, and with a batch that does not separate cases from controls."
@@ -39,7 +39,7 @@ class CaseEvidence:
     samples: Bools
     """Which of the query's have the label."""
     mapping: MappedQuery
-    comparison: Comparison
+    compared: ComparedCells
     off_reference: Bools
     """By query cell."""
     limits: Limits
@@ -52,7 +52,7 @@ class CaseEvidence:
 
     @property
     def case_donors(self) -> int:
-        return int(self.comparison.is_case.sum())
+        return int(self.compared.is_case.sum())
 
     @property
     def replicated(self) -> bool:
@@ -60,15 +60,15 @@ class CaseEvidence:
 
     @cached_property
     def mapped(self) -> Floats:
-        return self.comparison.coordinates(self.mapping.query.embedding)
+        return self.compared.coordinates(self.mapping.query.embedding)
 
     @cached_property
     def earlier(self) -> Floats | None:
-        return None if self.mapping.before is None else self.comparison.coordinates(self.mapping.before)
+        return None if self.mapping.before is None else self.compared.coordinates(self.mapping.before)
 
     @cached_property
     def all_regions(self) -> list[Region]:
-        return self.comparison.regions(self.mapped) if self.comparison.testable else []
+        return self.compared.regions(self.mapped) if self.compared.testable else []
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -79,13 +79,13 @@ class CaseEvidence:
         return [region for region in self.all_regions if region.is_ball or self._cases_are_off_reference(region)]
 
     def _cases_are_off_reference(self, region: Region) -> bool:
-        comparison = self.comparison
-        cases = region.members[comparison.is_case[comparison.unit[region.members]]]
-        return bool(self.off_reference[comparison.rows[cases]].mean() >= constants.QUORUM)
+        compared = self.compared
+        cases = region.members[compared.is_case[compared.unit[region.members]]]
+        return bool(self.off_reference[compared.rows[cases]].mean() >= constants.QUORUM)
 
     @cached_property
     def earlier_regions(self) -> list[Region]:
-        return self.comparison.regions(self.earlier) if self.comparison.testable and self.earlier is not None else []
+        return self.compared.regions(self.earlier) if self.compared.testable and self.earlier is not None else []
 
     @cached_property
     def claimed(self) -> bool:
@@ -109,7 +109,7 @@ class CaseEvidence:
     def to_keep(self) -> list[Region]:
         """Where the cases differed before the mapping or, failing that, may have."""
         regions = _beyond(self.earlier_regions, self.limit) or _beyond(self.earlier_regions, self.limit / 2)
-        if not regions and min(self.case_donors, (~self.comparison.is_case).sum()) < constants.SURE_DONORS:
+        if not regions and min(self.case_donors, (~self.compared.is_case).sum()) < constants.SURE_DONORS:
             regions = [each for each in self.earlier_regions if each.difference.separation > self.limit]
         return distinct(regions, 0)
 
@@ -122,7 +122,7 @@ class CaseEvidence:
         if self.earlier is None:
             return None
         before, after = (
-            sum(self.comparison.separation_in(cells, region) for region in earlier_regions)
+            sum(self.compared.separation_in(cells, region) for region in earlier_regions)
             for cells in (self.earlier, self.mapped)
         )
         return min(after / before, 1) if before else None
@@ -159,8 +159,8 @@ def case_evidence(
     query, evidence = mapping.query, []
     off_reference = landmarks.query_spacing_ratio > constants.OFF_THE_EDGE
     for label, samples in query.cases.items():
-        comparison = Comparison.of(query, samples, min_cells)
-        evidence.append(CaseEvidence(label, samples, mapping, comparison, off_reference, limits, label in confounded))
+        compared = ComparedCells.of(query, samples, min_cells)
+        evidence.append(CaseEvidence(label, samples, mapping, compared, off_reference, limits, label in confounded))
     return evidence
 
 
@@ -173,14 +173,14 @@ def contrasts(evidence: CaseEvidence, types: CellTypes) -> list[Contrast]:
     """For each cell type, the strongest of the type as a whole and the regions that it dominates; strongest first."""
     if not evidence.regions:
         return []
-    comparison, limit, query, is_case = evidence.comparison, evidence.limit, evidence.mapping.query, evidence.samples
-    code = types.codes[comparison.rows]
+    compared, limit, query, is_case = evidence.compared, evidence.limit, evidence.mapping.query, evidence.samples
+    code = types.codes[compared.rows]
     confidence = constants.LOCATING_CONFIDENCE if evidence.claimed else constants.CASE_CONFIDENCE
     sites = distinct(_beyond([region.at(confidence) for region in evidence.regions], limit), limit)
     options, earlier_sites = _by_main_type(sites, code), _by_main_type(evidence.to_keep, code)
-    for each, whole in comparison.by_code(evidence.mapped, code).items():
+    for each, whole in compared.by_code(evidence.mapped, code).items():
         options[each].append(whole.at(confidence))
-    earlier = {} if evidence.earlier is None else comparison.by_code(evidence.earlier, code)
+    earlier = {} if evidence.earlier is None else compared.by_code(evidence.earlier, code)
     found = []
     for each in sorted(options):
         difference = max((region.difference for region in options[each]), key=lambda found: found.strength(limit))

@@ -16,7 +16,7 @@ from mapqc_gate.models.policy import Limits
 from mapqc_gate.models.result import Group
 from mapqc_gate.verdict import constants
 from mapqc_gate.verdict.covariates import CovariateEvidence
-from mapqc_gate.verdict.placement import Spread
+from mapqc_gate.verdict.placement import RelativeSpread
 from mapqc_gate.verdict.survey import States, Survey
 
 _MOST_DONORS_ASKED = 50  # for more, a better mapping is the only useful advice
@@ -313,7 +313,9 @@ def control_findings(evidence: ControlEvidence, limits: Limits, *, one_study: bo
         )
 
 
-def batch_advice(evidence: ControlEvidence, groups: Sequence[Group], spread: Spread | None, limits: Limits) -> str:
+def batch_advice(
+    evidence: ControlEvidence, groups: Sequence[Group], spread: RelativeSpread | None, limits: Limits
+) -> str:
     """What to do about controls that do not mix, by the pattern in which they fail."""
     donors, unmixed = evidence.donors, unmixed_samples(evidence, limits)
     if donors and unmixed and 2 * (donors.shares <= limits.control_share).sum() >= len(donors.shares):

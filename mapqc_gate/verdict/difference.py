@@ -30,7 +30,7 @@ def shift_of(separation: float) -> float:
 
 
 @dataclass(frozen=True)
-class Difference:
+class CaseDifference:
     """Between the case donors' and the control donors' means in one region, in standard deviations of the cells."""
 
     squared: float
@@ -77,7 +77,7 @@ class Difference:
         return shift_of(separation) ** 2 + self.variance - self.allowance > shift_of(limit) ** 2
 
 
-class Moments(NamedTuple):
+class RegionSums(NamedTuple):
     """All that a difference needs of a region's cells. Regions have the first axis."""
 
     counts: Ints
@@ -88,7 +88,7 @@ class Moments(NamedTuple):
     """By two dimensions."""
 
     @classmethod
-    def of(cls, cells: Floats, unit: Ints, units: int, members: Ints, sizes: Sequence[int]) -> "Moments":
+    def of(cls, cells: Floats, unit: Ints, units: int, members: Ints, sizes: Sequence[int]) -> "RegionSums":
         """Of nested regions: for each of the ascending `sizes`, that many of the first `members`."""
         rings = list(zip([0, *sizes], sizes, strict=False))
         # Small integers sort by radix, many times faster.
@@ -114,12 +114,12 @@ class Moments(NamedTuple):
         return np.asarray(np.linalg.solve(root, means.mT).mT)
 
 
-def differences(measured: Sequence[Moments], donor: Ints, is_case: Bools, min_cells: int) -> list[Difference]:
+def differences(measured: Sequence[RegionSums], donor: Ints, is_case: Bools, min_cells: int) -> list[CaseDifference]:
     """One for each region. `donor` and `is_case` are by unit, and a unit counts where it has `min_cells`."""
     if not measured:
         return []
-    moments = Moments(*map(np.concatenate, zip(*measured, strict=True)))
-    means, present = moments.whitened_means(), moments.counts >= min_cells
+    sums = RegionSums(*map(np.concatenate, zip(*measured, strict=True)))
+    means, present = sums.whitened_means(), sums.counts >= min_cells
     cases, controls = means[:, is_case], means[:, ~is_case]
     in_cases, in_controls = present[:, is_case], present[:, ~is_case]
     same_donor = donor[is_case, None] == donor[~is_case]
@@ -144,7 +144,7 @@ def differences(measured: Sequence[Moments], donor: Ints, is_case: Bools, min_ce
         dict(zip(donors[own].tolist(), each[own].tolist(), strict=True)) for each, own in zip(shifts, used, strict=True)
     ]
     fields = squared.tolist(), variance.tolist(), freedom.tolist(), by_donor, control_donors.tolist(), paired.tolist()
-    return [Difference(*each) for each in zip(*fields, strict=True)]
+    return [CaseDifference(*each) for each in zip(*fields, strict=True)]
 
 
 def _mean_and_squares(vectors: Floats, chosen: Bools) -> tuple[Floats, Floats]:

@@ -99,7 +99,7 @@ class _Biology(NamedTuple):
     contrasts: dict[str, list[Contrast]]
     kept: KeptStructure | None
     structure: Check
-    spread: placement.Spread | None
+    spread: placement.RelativeSpread | None
     misplaced: dict[str, placement.Misplaced] | None
 
 
@@ -112,7 +112,7 @@ def _biology(survey: Survey, types: CellTypes, policy: Policy, confounded: Colle
         contrasts={each.label: case.contrasts(each, types) for each in cases},
         kept=kept,
         structure=structure(mapping, kept, policy),
-        spread=placement.Spread.of(query, landmarks),
+        spread=placement.RelativeSpread.of(query, landmarks),
         misplaced=placement.misplaced_types(mapping, landmarks),
     )
 

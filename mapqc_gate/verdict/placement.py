@@ -19,7 +19,7 @@ from mapqc_gate.verdict.survey import Landmarks
 
 
 @dataclass(frozen=True)
-class Spread:
+class RelativeSpread:
     """The spread of the control cells over that of the reference's."""
 
     local: float
@@ -27,7 +27,7 @@ class Spread:
     overall: float
 
     @classmethod
-    def of(cls, query: Cells, landmarks: Landmarks) -> "Spread | None":
+    def of(cls, query: Cells, landmarks: Landmarks) -> "RelativeSpread | None":
         controls = _control_cells(query)
         ours, theirs = query.embedding[controls].astype(np.float64), landmarks.cells.astype(np.float64)
         means = kmeans.fit(theirs, min(constants.PATCHES, len(theirs) // 100 + 1), steps=3)
@@ -59,7 +59,7 @@ def _control_cells(query: Cells) -> Ints:
     return np.asarray(rows[evenly(len(rows), constants.LANDMARKS)])
 
 
-def spread_check(spread: Spread | None, control_test: Check) -> Check:
+def spread_check(spread: RelativeSpread | None, control_test: Check) -> Check:
     name = CheckName.SPREAD
     if spread is None:
         return Check(name=name, status=Status.SKIPPED, message="Too few control cells lie together to measure it.")

@@ -12,14 +12,14 @@ from mapqc_gate.engine import kmeans
 from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, squared_norms
 from mapqc_gate.scoring import order_of
 from mapqc_gate.verdict import constants
-from mapqc_gate.verdict.difference import Difference, Moments, differences
+from mapqc_gate.verdict.difference import CaseDifference, RegionSums, differences
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
     members: Ints
-    """Places among the comparison's cells."""
-    difference: Difference
+    """Places among the compared cells."""
+    difference: CaseDifference
     core: Ints | None = None
     """The cells nearest to its center, if it has one."""
     enclosing: Ints | None = None
@@ -38,7 +38,7 @@ class Region:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class ComparedCells:
     """An even sample of the cells of one case label and of the controls. A *unit* is a donor in one condition."""
 
     rows: Ints
@@ -98,7 +98,7 @@ class Comparison:
         """
         separations = []
         if earlier.core is None or not earlier.difference.apart:
-            (same_cells,) = self._differences([self._moments(cells, earlier.members)])
+            (same_cells,) = self._differences([self._sums(cells, earlier.members)])
             separations.append(same_cells.cautious_separation)
         if earlier.core is not None:
             shares = np.geomspace(constants.REGION_SHARES[0], constants.REGION_SHARES[-1], 13)  # one will fit the type
@@ -113,13 +113,13 @@ class Comparison:
         present = [(counts[:, side] >= self.min_cells).mean(axis=1) for side in (self.is_case, ~self.is_case)]
         codes = np.flatnonzero(np.minimum(*present) >= constants.QUORUM).tolist()
         members = [np.flatnonzero(code == each) for each in codes]
-        found = self._differences([self._moments(cells, own) for own in members])
+        found = self._differences([self._sums(cells, own) for own in members])
         return {each: Region(own, difference) for each, own, difference in zip(codes, members, found, strict=True)}
 
     def _around(self, cells: Floats, centers: Floats, shares: Sequence[float]) -> list[Region]:
         """For each center, the balls that hold these shares of the cells, and the region of each unit's nearest."""
         outlines: list[tuple[Ints, Ints, Ints | None]] = []
-        moments, norms = [], squared_norms(cells)
+        sums, norms = [], squared_norms(cells)
         unit, starts = self.unit.astype(np.uint8), np.searchsorted(self.unit, np.arange(len(self.donor)))
         for center in centers:
             nearest = np.argsort(norms - cells @ (2 * center))
@@ -134,19 +134,19 @@ class Comparison:
             # In a larger ball, the difference would mostly be one of abundance.
             if balls := [size for size in sizes if size <= len(cells) / 2]:
                 outlines += [(nearest[:size], core, None) for size in balls]
-                moments.append(Moments.of(cells, self.unit, len(self.donor), nearest, balls))
+                sums.append(RegionSums.of(cells, self.unit, len(self.donor), nearest, balls))
             outlines.append((own, core, nearest[: max(reach)]))
-            moments.append(self._moments(cells, own))
+            sums.append(self._sums(cells, own))
         return [
             Region(members, difference, core, enclosing)
-            for (members, core, enclosing), difference in zip(outlines, self._differences(moments), strict=True)
+            for (members, core, enclosing), difference in zip(outlines, self._differences(sums), strict=True)
         ]
 
-    def _moments(self, cells: Floats, members: Ints) -> Moments:
-        return Moments.of(cells, self.unit, len(self.donor), members, [len(members)])
+    def _sums(self, cells: Floats, members: Ints) -> RegionSums:
+        return RegionSums.of(cells, self.unit, len(self.donor), members, [len(members)])
 
-    def _differences(self, moments: Sequence[Moments]) -> list[Difference]:
-        return differences(moments, self.donor, self.is_case, self.min_cells)
+    def _differences(self, sums: Sequence[RegionSums]) -> list[CaseDifference]:
+        return differences(sums, self.donor, self.is_case, self.min_cells)
 
 
 def _quorum(last_ranks: Ints) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mapqc_gate.data.mapping import Cells, MappedQuery
 from mapqc_gate.engine import kmeans
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, ratio, squared_norms
+from mapqc_gate.engine.arrays import Bools, Floats, Ints, evenly, ratio, squared_distances
 from mapqc_gate.models.checks import Check, CheckName, Status, Verdict
 from mapqc_gate.models.policy import Policy
 from mapqc_gate.scoring import order_of
@@ -84,7 +84,7 @@ class KeptStructure:
 
 def _neighbors(cells: Floats) -> Ints:
     count = min(max(len(cells) // 20, 1), len(cells) - 1)
-    distances = squared_norms(cells) - 2 * cells @ cells.T
+    distances = squared_distances(cells, cells)
     np.fill_diagonal(distances, np.inf)
     return np.argpartition(distances, count, axis=1)[:, : max(count, 1)]
 

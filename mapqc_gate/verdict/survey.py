@@ -72,7 +72,7 @@ class Landmarks:
         """Each query cell's distance to its nearest landmark."""
 
 
-class _Reading(NamedTuple):
+class _Surveyed(NamedTuple):
     neighborhood: Neighborhood
     calls: Floats
     """By sample, as `distant_samples` gives them."""
@@ -113,7 +113,7 @@ class Survey:
         self._weights[drawn] = 0
         done = iter(range(len(self.neighborhoods) + 1, total + 1))
 
-        def read(neighborhood: Neighborhood) -> _Reading:
+        def read(neighborhood: Neighborhood) -> _Surveyed:
             if progress:
                 progress(next(done), total)
             return self._read(neighborhood)
@@ -150,14 +150,14 @@ class Survey:
         share[stranded] = 1
         return States(share, stranded, lacks_reference & np.isnan(share), home)
 
-    def _read(self, neighborhood: Neighborhood) -> _Reading:
+    def _read(self, neighborhood: Neighborhood) -> _Surveyed:
         calls, gaps = np.full(len(self._donor), np.nan, np.float16), None
         if (distances := neighborhood.distances) is not None:
             donor, dataset = self._donor[neighborhood.samples], self.scorer.codes.dataset[neighborhood.samples]
             calls[neighborhood.samples] = distant_samples(distances, donor, dataset, self.scoring)
             if self.scoring.exclude_same_dataset:
                 gaps = _dataset_gaps(distances, donor, dataset)
-        return _Reading(replace(neighborhood, distances=None), calls, gaps)
+        return _Surveyed(replace(neighborhood, distances=None), calls, gaps)
 
 
 def distant_samples(distances: SampleDistances, donor: Ints, dataset: Ints, scoring: Scoring) -> Floats:

@@ -83,7 +83,9 @@ def server(tmp_path, cache, monkeypatch):
 
 def test_a_file_is_fetched_once_and_again_if_its_copy_is_damaged(server):
     seen = []
-    path = fetch(f"{server.url}/a.h5ad", SHA256, progress=lambda *sizes: seen.append(sizes))
+    token = download.watcher.set(lambda *sizes: seen.append(sizes))
+    path = fetch(f"{server.url}/a.h5ad", SHA256)
+    download.watcher.reset(token)
     assert (path.read_bytes(), seen[-1]) == (BODY, (len(BODY), len(BODY)))
     assert fetch(f"{server.url}/a.h5ad", SHA256) == path
     assert len(server.requests) == 1

@@ -10,7 +10,7 @@ from mapqc_gate.engine.neighborhoods import SampleDistances
 from mapqc_gate.models.policy import Scoring
 from mapqc_gate.verdict.control import DonorShares
 from mapqc_gate.verdict.difference import separation_of, shift_of
-from mapqc_gate.verdict.regions import Comparison
+from mapqc_gate.verdict.regions import ComparedCells
 from mapqc_gate.verdict.survey import distant_samples
 
 
@@ -70,7 +70,7 @@ def test_in_one_dimension_the_difference_is_a_t_test_of_donor_means(paired):
     rng = np.random.default_rng(0)
     unit, is_case = np.repeat(np.arange(8), 30), np.arange(8) >= 4
     cells = (rng.normal(size=8) + is_case)[unit, None] + rng.normal(size=(240, 1))
-    comparison = Comparison(np.arange(240), unit, np.arange(8) % (4 if paired else 8), is_case, min_cells=10)
+    comparison = ComparedCells(np.arange(240), unit, np.arange(8) % (4 if paired else 8), is_case, min_cells=10)
     found = comparison.by_code(cells, np.zeros(240, int))[0].difference
 
     means = cells.reshape(8, 30).mean(axis=1)
