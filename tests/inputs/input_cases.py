@@ -4,6 +4,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import yaml
+import zarr
 
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.simulate import COLUMNS, Scenario
@@ -51,6 +52,19 @@ def written(adata, path, **options):
     adata.obs = adata.obs.astype({name: "category" for name in adata.obs if adata.obs[name].dtype == object})
     path.parent.mkdir(parents=True, exist_ok=True)
     adata.write_zarr(path) if path.suffix == ".zarr" else adata.write_h5ad(path, **options)
+    return path
+
+
+def as_zarr(adata, folder, version, *, sharded=False):
+    """`write_zarr` lets only some versions of anndata choose the format."""
+    adata, path = adata.copy(), folder / "a.zarr"
+    adata.strings_to_categoricals()
+    group = zarr.open_group(path, mode="w", zarr_format=version)
+    # anndata 0.12 and 0.13 go by their setting, whatever the group's format.
+    setting = {"zarr_write_format": version} if hasattr(anndata.settings, "zarr_write_format") else {}
+    with anndata.settings.override(**setting, auto_shard_zarr_v3=sharded):
+        anndata.io.write_elem(group, "/", adata)
+    zarr.consolidate_metadata(group.store)
     return path
 
 

@@ -2,23 +2,17 @@
 
 import shutil
 
-import anndata
 import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from input_cases import APART, JOINT, assert_clean, codes, is_query, mapping, sides, text, written
+from input_cases import APART, JOINT, as_zarr, assert_clean, codes, is_query, mapping, sides, text
 from scipy import sparse
 
 from mapqc_gate.inputs.prepare import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 LABELS = ["role", "dataset", "sample", "donor", "condition", "cell_type"]
-
-
-def as_zarr(adata, folder, version):
-    with anndata.settings.override(zarr_write_format=version, auto_shard_zarr_v3=False):
-        return written(adata, folder / "a.zarr")
 
 
 @pytest.fixture(scope="module", params=[2, 3])

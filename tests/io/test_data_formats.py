@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from input_cases import JOINT, as_table, assert_clean, codes, mapping, text, written
+from input_cases import JOINT, as_table, as_zarr, assert_clean, codes, mapping, text, written
 from scipy import sparse
 
 from mapqc_gate.inputs.prepare import prepare
@@ -66,8 +66,7 @@ def test_a_file_older_than_anndata_07_is_refused_by_name(formats_dir):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("version", [2, 3])
 def test_zarr_as_a_folder_or_a_zip(version, tmp_path):
-    with anndata.settings.override(zarr_write_format=version, auto_shard_zarr_v3=False):
-        folder = written(mapping(), tmp_path / "a.zarr")
+    folder = as_zarr(mapping(), tmp_path, version)
     assert (folder / "zarr.json").exists() == (version == 3)
     flat = shutil.make_archive(tmp_path / "flat.zarr", "zip", folder)
     nested = shutil.make_archive(tmp_path / "nested.zarr", "zip", tmp_path, "a.zarr")
@@ -77,8 +76,7 @@ def test_zarr_as_a_folder_or_a_zip(version, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_sharded_zarr(tmp_path):
-    with anndata.settings.override(zarr_write_format=3, auto_shard_zarr_v3=True):
-        assert_clean(prepare(written(mapping(), tmp_path / "a.zarr"), **JOINT))
+    assert_clean(prepare(as_zarr(mapping(), tmp_path, 3, sharded=True), **JOINT))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, None])

@@ -4,12 +4,23 @@ import json
 import os
 import shutil
 
-import anndata
 import h5py
 import numpy as np
 import pytest
 import zarr
-from input_cases import JOINT, as_table, assert_clean, codes, document, is_query, mapping, source, text, written
+from input_cases import (
+    JOINT,
+    as_table,
+    as_zarr,
+    assert_clean,
+    codes,
+    document,
+    is_query,
+    mapping,
+    source,
+    text,
+    written,
+)
 
 from mapqc_gate.inputs import validation
 from mapqc_gate.inputs.prepare import prepare
@@ -104,8 +115,7 @@ def test_a_name_in_the_file_cannot_lead_past_the_guard(tmp_path, outside):
 
 @pytest.mark.filterwarnings("ignore")
 def test_zarr_cannot_link_out_or_unpickle(tmp_path):
-    with anndata.settings.override(zarr_write_format=2):
-        folder = written(mapping(), tmp_path / "a.zarr")
+    folder = as_zarr(mapping(), tmp_path, 2)
     array = folder / "obsm" / "X_emb"
     array.rename(tmp_path / "moved")
     array.symlink_to(tmp_path / "moved")

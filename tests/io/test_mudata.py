@@ -1,7 +1,6 @@
 """One modality of a MuData file, as mudata writes it."""
 
 import anndata
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +10,8 @@ from mapqc_gate import explain, pack
 from mapqc_gate.inputs.drafting import draft_manifest
 from mapqc_gate.inputs.prepare import prepare
 
+# mudata 0.4 fails to import beside anndata 0.14, so CI runs this file with its older libraries.
+mudata = pytest.importorskip("mudata", exc_type=TypeError)
 pytestmark = pytest.mark.filterwarnings("ignore")
 COUNTS = np.random.default_rng(0).poisson(2, (2300, 30)).astype(np.float32)
 

@@ -4,13 +4,12 @@ import json
 import subprocess
 import sys
 
-import anndata
 import h5py
 import hdf5plugin
 import numpy as np
 import pandas as pd
 import pytest
-from input_cases import JOINT, as_table, assert_clean, codes, mapping, text, written
+from input_cases import JOINT, as_table, as_zarr, assert_clean, codes, mapping, text, written
 
 from mapqc_gate.inputs.prepare import prepare
 from mapqc_gate.io.opening import open_cells
@@ -62,8 +61,7 @@ def test_an_unknown_hdf5_compression_is_not_called_damage(path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_an_unknown_zarr_compression_is_not_called_damage(tmp_path):
-    with anndata.settings.override(zarr_write_format=2):
-        metadata = written(mapping(), tmp_path / "a.zarr") / "obsm" / "X_emb" / ".zarray"
+    metadata = as_zarr(mapping(), tmp_path, 2) / "obsm" / "X_emb" / ".zarray"
     metadata.write_text(json.dumps(json.loads(metadata.read_text()) | {"compressor": {"id": "jpegxl"}}))
     assert "jpegxl" in text(prepare(tmp_path / "a.zarr", **JOINT), "file-format")
 
