@@ -1,15 +1,16 @@
 """The z-scores of the samples in a batch of neighborhoods, and the distances between samples that they rest on."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from mapqc_gate.engine.arrays import Bools, Floats, Ints, distance_factors, ratio, slices
+from mapqc_gate.engine.arrays import CACHED_VALUES, Bools, Floats, Ints, distance_factors, ratio, slices
 from mapqc_gate.engine.neighborhoods import SampleCodes, SampleDistances
 
 _FLOAT32_IS_ENOUGH = 2e-4  # a baseline narrower than this, relative to the distances, would magnify its rounding
 _ZERO = 1e-7
-_TILE = 1 << 18  # distances computed at once, which stay in a core's cache
 _FEWEST_ROWS = 48
 _MOST_ROWS = 256
 _STACKED_SIZES = np.array([16, 24, 32, 48, 64, 96, 128, 160, 200])
@@ -131,8 +132,7 @@ def _sums_between(left: Floats, right: Floats, sizes: Ints, references: int) -> 
 
     The cells are sorted by sample, the `references` reference samples first.
     """
-    member = (np.arange(references)[:, None] == np.arange(references).repeat(sizes[:references])).astype(left.dtype)
-    by_cell = _upper_half(left[: member.shape[1]], right, member)
+    by_cell = _upper_half(left, right, sizes[:references].cumsum().tolist())
     between = np.add.reduceat(by_cell, sizes.cumsum() - sizes, axis=1, dtype=np.float64)
     between[:, :references] += between[:, :references].T
     return np.asarray(between)
@@ -143,32 +143,34 @@ def _sums_within(left: Floats, right: Floats, starts: Ints, sizes: Ints) -> Floa
     sums, kinds = np.empty(len(sizes)), _STACKED_SIZES.searchsorted(sizes)
     for kind, size in enumerate(_STACKED_SIZES.tolist()):
         runs = np.flatnonzero(kinds == kind)
-        for part in slices(len(runs), _TILE // (size * max(size, left.shape[1])) + 1):
+        for part in slices(len(runs), CACHED_VALUES // (size * max(size, left.shape[1])) + 1):
             rows = np.where(np.arange(size) < sizes[runs[part], None], starts[runs[part], None] + np.arange(size), -1)
             tiles = (left.take(rows, axis=0) @ right.take(rows, axis=0).mT).reshape(len(rows), -1)
             tiles[:, :: size + 1] = 0  # each cell's distance to itself
             sums[runs[part]] = _root(tiles).sum(axis=1)
     for run in np.flatnonzero(kinds == len(_STACKED_SIZES)):
         own = slice(starts[run], starts[run] + sizes[run])
-        sums[run] = 2 * _upper_half(left[own], right[own], np.ones((1, sizes[run]), left.dtype)).sum(dtype=np.float64)
+        sums[run] = 2 * _upper_half(left[own], right[own], [int(sizes[run])]).sum(dtype=np.float64)
     return sums
 
 
-def _upper_half(left: Floats, right: Floats, member: Floats) -> Floats:
-    """`member @ distances`, where `right` starts with `left`'s cells and each pair of those counts once in all."""
-    sums = np.zeros((len(member), len(right)), left.dtype)
+def _upper_half(left: Floats, right: Floats, ends: list[int]) -> Floats:
+    """Run x cell: the sum of distances. The runs cover the first cells, and each pair of those counts once in all."""
+    sums, ones = np.zeros((len(ends), len(right)), left.dtype), np.ones(_MOST_ROWS, left.dtype)
     top = 0
-    while top < len(left):
+    while top < ends[-1]:
         columns = len(right) - top
-        bottom = min(top + min(max(_TILE // columns, _FEWEST_ROWS), _MOST_ROWS), len(left))
+        bottom = min(top + min(max(CACHED_VALUES // columns, _FEWEST_ROWS), _MOST_ROWS), ends[-1])
         tile = left[top:bottom] @ right[top:].T
         tile.ravel()[:: columns + 1] = 0  # each cell's distance to itself
-        first, last = member[:, top].argmax(), member[:, bottom - 1].argmax() + 1
-        summed = member[first:last, top:bottom] @ _root(tile)
+        _root(tile)
+        first, last = bisect_right(ends, top), bisect_left(ends, bottom)
+        cuts = [0, *(end - top for end in ends[first:last]), bottom - top]
+        summed = np.empty((len(cuts) - 1, columns), left.dtype)
+        for run, (start, stop) in zip(summed, pairwise(cuts), strict=True):
+            np.dot(ones[: stop - start], tile[start:stop], out=run)  # faster than `sum`, or one product for all runs
         summed[:, : bottom - top] /= 2  # the tile's own square holds each pair twice
-        if bottom - top == len(left):
-            return np.asarray(summed)
-        sums[first:last, top:] += summed
+        sums[first : last + 1, top:] += summed
         top = bottom
     return sums
 
@@ -177,4 +179,4 @@ def _root(squares: Floats) -> Floats:
     """Square roots, in place. Rounding can give two identical cells a negative square."""
     if squares.dtype == np.float32:  # the NaN that this leaves has their neighborhood measured again in float64
         return np.asarray(np.sqrt(squares, out=squares))
-    return np.asarray(np.sqrt(np.abs(squares), out=squares))
+    return np.asarray(np.sqrt(np.abs(squares, out=squares), out=squares))

@@ -12,7 +12,11 @@ from scipy.spatial.distance import cdist
 from mapqc_gate.data.mapping import Cells
 from mapqc_gate.engine import centers
 from mapqc_gate.engine.search import Index
+from mapqc_gate.inputs.prepare import prepare
+from mapqc_gate.models.policy import Scoring
+from mapqc_gate.simulate import COLUMNS, Scenario
 from mapqc_gate.verdict import cell_types
+from mapqc_gate.verdict.survey import Survey
 
 
 @given(
@@ -34,11 +38,32 @@ def test_the_search_is_exact(seed, cells, dimensions, k, apart, offset, cells_a_
     np.testing.assert_allclose(distances, np.sort(exact)[:, :k], rtol=1e-5)
 
 
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_a_joint_search_of_cells_on_a_grid_is_exact_in_any_units(scale):
+    rng = np.random.default_rng(0)
+    data = np.float32(scale * (rng.choice(rng.normal(0, 100, (60, 3)), 6000) + rng.normal(size=(6000, 3))).round())
+    index = Index(data[5000:], cells_a_ball=20).after(Index(data[:5000], cells_a_ball=20))
+    rows, _ = index.nearest(data[::100], 30)
+    exact = cdist(data[::100], data)
+    np.testing.assert_allclose(np.take_along_axis(exact, rows, 1), np.sort(exact)[:, :30], rtol=1e-6)
+
+
 def test_the_search_copes_with_thousands_of_copies():
     data = np.repeat(np.float32([[0, 0], [7.1, 3.3]]), 5000, axis=0)
     rows, distances = Index(data).nearest(data[[0, -1]], 3)
     assert rows.tolist() == [[0, 1, 2], [5000, 5001, 5002]]
     assert not distances.any()
+
+
+def test_only_a_survey_without_scores_leaves_out_reference_samples():
+    data = Scenario(reference_cells=4000, query_cells=400, cell_types=1, case_type=0, reference_samples=60).build()
+    mapping, scoring = prepare(data, **COLUMNS).mapping, Scoring(k_min=4000, k_max=4000)
+    whole, some = surveys = [Survey(mapping, scoring, None, scores=scores) for scores in (True, False)]
+    for survey in surveys:
+        survey.extend(5, None)
+    for complete, thinned in zip(whole.neighborhoods, some.neighborhoods, strict=True):
+        assert ((complete.samples < 60).sum(), (thinned.samples < 60).sum()) == (60, 48)
+        np.testing.assert_allclose(thinned.z[48:], complete.z[60:], rtol=0.25, atol=0.5)
 
 
 def test_centers_are_drawn_in_proportion_to_their_weights():

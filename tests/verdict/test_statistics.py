@@ -1,15 +1,17 @@
 """The rule's statistics, against plain versions."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 from mapqc_gate.engine.neighborhoods import SampleDistances
 from mapqc_gate.models.policy import Scoring
 from mapqc_gate.verdict.control import DonorShares
-from mapqc_gate.verdict.difference import separation_of, shift_of
+from mapqc_gate.verdict.difference import RegionSums, separation_of, shift_of
 from mapqc_gate.verdict.regions import ComparedCells
 from mapqc_gate.verdict.survey import distant_samples
 
@@ -79,6 +81,20 @@ def test_in_one_dimension_the_difference_is_a_t_test_of_donor_means(paired):
     assert found.squared / found.variance == pytest.approx(test.statistic**2)
     within = cells.reshape(8, 30).var(axis=1, ddof=1).mean()
     assert found.squared == pytest.approx((means[4:].mean() - means[:4].mean()) ** 2 / within)
+
+
+@given(seed=st.integers(0, 999), sizes=st.sets(st.integers(40, 300), min_size=1, max_size=5).map(sorted))
+def test_nested_regions_have_the_whitened_means_of_their_own_cells(seed, sizes):
+    rng = np.random.default_rng(seed)
+    cells, unit, members = rng.normal(size=(300, 3)) * [1, 3, 9], np.sort(rng.integers(0, 5, 300)), rng.permutation(300)
+    found = RegionSums.of(cells, unit, 5, members, sizes).whitened_means()
+    for whitened, size in zip(found, sizes, strict=True):
+        by_unit = pd.DataFrame(cells[members[:size]]).groupby(unit[members[:size]])
+        residuals, freedom = cells[members[:size]] - by_unit.transform("mean").to_numpy(), size - by_unit.ngroups
+        covariance, shrinkage = residuals.T @ residuals / freedom, max(3 / (freedom + 3), 0.05)
+        covariance = (1 - shrinkage) * covariance + shrinkage * np.eye(3) * covariance.trace() / 3
+        expected = pdist(by_unit.mean(), "mahalanobis", VI=np.linalg.inv(covariance))
+        assert pdist(whitened[list(by_unit.groups)]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("shift", [0.5, 2])
