@@ -73,6 +73,8 @@ class Landmarks:
 
 
 class _Surveyed(NamedTuple):
+    """What is kept of a neighborhood once its distances are read."""
+
     neighborhood: Neighborhood
     calls: Floats
     """By sample, as `distant_samples` gives them."""
@@ -83,7 +85,7 @@ class Survey:
     """The neighborhoods of one mapping. Cell type labels play no part, so they cannot change a verdict."""
 
     def __init__(self, mapping: MappedQuery, scoring: Scoring, threads: int | None, *, scores: bool = True) -> None:
-        """Without `scores` for the cells, a few dozen reference samples are baseline enough, and many times as fast."""
+        """`scores` says that the cells' scores will be shown. Only then must every reference sample be measured."""
         self.mapping, self.scoring, self._threads, self._scores = mapping, scoring, threads, scores
         self.scorer = make_scorer(mapping, scoring, threads, keep_distances=True)
         self.landmarks = Landmarks(mapping, threads)
