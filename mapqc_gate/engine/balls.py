@@ -89,10 +89,9 @@ class Balls:
     def within(self, points: Floats, reach: Floats) -> Hits:
         """Every cell within `reach` of each point, and a few just beyond."""
         visits = self._visits(points, reach)
-        visit, place = self._shortlist(visits, self._factors(points, reach, visits))
+        visit, place = self._shortlist(points, reach, visits)
         point, squares = visits.point.take(visit), np.empty(len(place), np.float32)
-        padded = np.zeros((len(points), self.cells.shape[1]), np.float32)
-        padded[:, :-2] = points
+        padded = _padded(points)
         for part in slices(len(place), CACHED_VALUES // (2 * padded.shape[1]) + 1):
             differences = self.cells.take(place[part], axis=0)
             differences -= padded.take(point[part], axis=0)
@@ -130,32 +129,32 @@ class Balls:
         first = np.maximum((self.shells.searchsorted(shell[order]) - 1) * _CELLS_A_SHELL, self.bounds[ball])
         return _Visits(point, ball, gaps[point, ball], first)
 
-    def _factors(self, points: Floats, reach: Floats, visits: _Visits) -> Floats:
-        """A row a visit. Times a row of `cells` in that ball, it gives the squared distance less the squared reach."""
-        point, ball, dimensions = visits.point, visits.ball, points.shape[1]
-        ends = np.zeros((len(points) + len(self.pivots), dimensions + 2), np.float32)
-        ends[:, :-2], ends[: len(points), -1] = -2 * np.concatenate([points, self.pivots]), 1
-        factors = ends.take(point, axis=0)
-        factors -= ends.take(len(points) + ball, axis=0)
-
+    def _constants(self, points: Floats, reach: Floats, visits: _Visits) -> Floats:
+        """By visit, the term of the squared distance less the squared reach that is the same for all cells."""
+        point, ball = visits.point, visits.ball
         of_points, of_pivots = (squared_norms(each.astype(np.float64)) for each in (points, self.pivots))
         spread = visits.gap + self.outermost[ball] + _EPSILON * self._extent
         # The product only shortlists. This bounds its rounding, so that it misses no cell.
-        slack = 2 * (dimensions + 8) * _EPSILON * spread * (2 * spread + np.sqrt(of_pivots)[ball])
-        factors[:, -2] = of_points[point] - of_pivots[ball] - np.minimum(reach[point], 1.01 * spread) ** 2 - slack
-        return factors
+        slack = 2 * (points.shape[1] + 8) * _EPSILON * spread * (2 * spread + np.sqrt(of_pivots)[ball])
+        return np.asarray(of_points[point] - of_pivots[ball] - np.minimum(reach[point], 1.01 * spread) ** 2 - slack)
 
-    def _shortlist(self, visits: _Visits, factors: Floats) -> tuple[Ints, Ints]:
-        """The visit and the place in `cells` wherever their product is not above zero."""
+    def _shortlist(self, points: Floats, reach: Floats, visits: _Visits) -> tuple[Ints, Ints]:
+        """The visit and the place in `cells` wherever a matrix product puts the cell within reach."""
+        constants = self._constants(points, reach, visits)
+        of_points, of_pivots = _padded(-2 * points), _padded(-2 * self.pivots)
+        of_points[:, -1] = 1
         found, tiles = [np.empty(0, np.intp)], [(0, 0, 0, 1)]
-        runs, bounds = visits.first.searchsorted(self.bounds).tolist(), self.bounds.tolist()
-        for start, stop, end in zip(runs, runs[1:], bounds[1:], strict=False):
-            if start == stop:
-                continue
+        runs = visits.first.searchsorted(self.bounds).tolist()
+        for ball in np.flatnonzero(np.diff(runs)).tolist():
+            start, stop, end = runs[ball], runs[ball + 1], int(self.bounds[ball + 1])
+            # Times a row of `cells`, a row of this gives the squared distance less the squared reach.
+            factors = of_points.take(visits.point[start:stop], axis=0)
+            factors -= of_pivots[ball]
+            factors[:, -2] = constants[start:stop]
             height = max(256, CACHED_VALUES // (stop - start))
             for top in range(int(visits.first[start]), end, height):
                 bottom = min(top + height, end)
-                own = factors[start : visits.first.searchsorted(bottom)]
+                own = factors[: visits.first.searchsorted(bottom) - start]
                 found.append((self.cells[top:bottom] @ own.T <= 0).ravel().nonzero()[0])
                 tiles.append((len(found[-1]), top, start, len(own)))
         # All tiles at once, since small steps would keep the other threads waiting for the interpreter lock.
@@ -163,6 +162,13 @@ class Balls:
         tops, starts, widths = (each.repeat(counts) for each in corners)
         down, across = np.divmod(np.concatenate(found, dtype=np.int32), widths)
         return np.add(starts, across, dtype=np.intp), np.add(tops, down, dtype=np.intp)
+
+
+def _padded(vectors: Floats) -> Floats:
+    """With zeros, to the width of `Balls.cells`."""
+    padded = np.zeros((len(vectors), vectors.shape[1] + 2), np.float32)
+    padded[:, :-2] = vectors
+    return padded
 
 
 def _shell(ball: Ints, radius: Floats, outermost: Floats) -> Floats:

@@ -101,7 +101,7 @@ class Index:
 
     def rank(self, points: Floats, k: int, wanted: int | None = None) -> tuple[Ints, Floats]:
         """`nearest` for one batch. It guesses a reach that holds `wanted` cells, and looks further where that fails."""
-        reach = self._reach(points, wanted or k)
+        reach = self._reach(points, k, wanted or k)
         found = [part.within(points, reach * (1 + 1e-4)) for part in self._parts]
         hits = Hits(*map(np.concatenate, zip(*found, strict=True)))
         order, ends = self._order(points, hits)
@@ -118,17 +118,17 @@ class Index:
 
     def cells_read(self, points: Floats, k: int) -> float:
         """About how many cells the search for a point's neighbors reads."""
-        reach = self._reach(points, k)
+        reach = self._reach(points, k, k)
         return sum(part.cells_read(points, reach) for part in self._parts) / len(points)
 
-    def _reach(self, points: Floats, k: int) -> Floats:
-        """A distance that is very likely to hold `k` cells, from a sample of the cells."""
+    def _reach(self, points: Floats, k: int, wanted: int) -> Floats:
+        """A distance that is very likely to hold `wanted` cells, from a sample of the cells that suits `k`."""
         # Fewer probes are read sooner, but need a wider margin. This stride about balances the two costs.
         stride = 1 << max(round(2 / 3 * math.log2(len(self) / (100 * math.sqrt(k)))), 1)
         if stride not in self._probes:
             probes = np.concatenate([part.cells[::stride, :-2] for part in self._parts])
             self._probes[stride] = distance_factors(probes - self._tour[0])[1][:-1]
-        probes, rank = self._probes[stride], int(k / stride + 2.5 * np.sqrt(k / stride)) + 1
+        probes, rank = self._probes[stride], int(wanted / stride + 2.5 * math.sqrt(wanted / stride)) + 1
         if rank >= len(probes):
             return np.full(len(points), np.inf)
         # The nearest of each group stands for it, since a minimum is many times as fast as a partition.
