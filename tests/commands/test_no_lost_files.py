@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -184,7 +183,8 @@ def test_racing_saves_leave_one_whole_result(monkeypatch):
     writers = []
 
     def write_slowly(folder, files):
-        writers.append(threading.get_ident())
+        written = b"".join(files.values())
+        writers.extend(result.name for result in results if result.name.encode() in written)
         time.sleep(0.05)
         write_files(folder, files)
 
@@ -192,7 +192,7 @@ def test_racing_saves_leave_one_whole_result(monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda result: result.save("out", indexed=True), results))
     assert writers == sorted(writers, key=writers.index)  # each had the folder to itself
-    found, alone = (contents(folder) for folder in ("out", f"results/{Result.load('out').name}"))
+    found, alone = (contents(folder) for folder in ("out", f"results/{writers[-1]}"))
     assert {path.name: data for path, data in found.items()} == {path.name: data for path, data in alone.items()}
 
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 import pickle
+from pathlib import Path
 
 import made_up
 import pandas as pd
@@ -121,11 +122,15 @@ def test_an_index_and_a_result_replace_each_other(saved):
 
 
 def test_a_save_that_dies_leaves_no_verdict(saved, monkeypatch):
+    write_bytes = Path.write_bytes
+
     def full_disk(path, content):
+        if not path.name.endswith(".csv.gz"):  # the reports are written first
+            return write_bytes(path, content)
         path.write_text("half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("pathlib.Path.write_bytes", full_disk)
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
         made_up.result("under-integrated").save(saved)
     assert "result.json" not in names(saved)
