@@ -1,6 +1,7 @@
 """Cells stored as balls around pivots, so that a search for those near a point can pass over most of them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class _Visits(NamedTuple):
 
 @dataclass(frozen=True)
 class Balls:
+    embedding: Floats
     cells: Floats
     """Ball by ball, and from the pivot outwards. After its coordinates, each has 1 and its squared radius."""
     rows: Ints
@@ -67,7 +69,7 @@ class Balls:
         homes = np.concatenate(map_threads(lambda part: kmeans.assign(embedding[part], means), parts, threads))
         rows, ends = np.argsort(homes, kind="stable").astype(np.int32), np.cumsum(np.bincount(homes))
         most = _VALUES_A_BALL // embedding.shape[1] + 1
-        starts = [start for first, end in zip([0, *ends[:-1]], ends, strict=True) for start in range(first, end, most)]
+        starts = [start for first, end in pairwise([0, *ends]) for start in range(first, end, most)]
         bounds, pivots = np.array([*starts, len(rows)]), means[homes[rows[starts]]]
         cells = np.empty((len(rows), embedding.shape[1] + 2), np.float32)
 
@@ -84,7 +86,7 @@ class Balls:
         places = np.arange(0, len(rows), _CELLS_A_SHELL)
         shells = _shell(bounds.searchsorted(places, "right") - 1, np.sqrt(cells[places, -1]), outermost)
         between_pivots = np.sqrt(squared_distances(pivots, pivots))
-        return cls(cells, rows, bounds, pivots, between_pivots, outermost, shells, budget)
+        return cls(embedding, cells, rows, bounds, pivots, between_pivots, outermost, shells, budget)
 
     def within(self, points: Floats, reach: Floats) -> Hits:
         """Every cell within `reach` of each point, and a few just beyond."""

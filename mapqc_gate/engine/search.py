@@ -46,9 +46,9 @@ class Index:
         """
         self.threads = threads
         count = min(_MOST_BALLS, len(embedding) // cells_a_ball + 1) if budget is None else _BUDGETED_BALLS
-        self._embeddings = [np.ascontiguousarray(embedding, np.float32)]
-        self._parts = [Balls.of(self._embeddings[0], count, budget, threads)]
-        self._tour = _tour(self._parts[0].pivots[evenly(len(self._parts[0].pivots), 2 * _MOST_BALLS)])
+        balls = Balls.of(np.ascontiguousarray(embedding, np.float32), count, budget, threads)
+        self._parts = [balls]
+        self._tour = _tour(balls.pivots[evenly(len(balls.pivots), 2 * _MOST_BALLS)])
         self._tiebreak = np.zeros(len(embedding), np.int8) if tiebreak is None else tiebreak
         self._probes: dict[int, Floats] = {}
 
@@ -63,7 +63,6 @@ class Index:
     def after(self, other: "Index") -> "Index":
         """An index of `other`'s cells followed by these. It copies no coordinates."""
         joint = copy(self)
-        joint._embeddings = other._embeddings + self._embeddings
         joint._parts = other._parts + [replace(part, rows=part.rows + len(other)) for part in self._parts]
         joint._tour = _tour(np.concatenate([other._tour, self._tour]))
         joint._tiebreak = np.concatenate([other._tiebreak, self._tiebreak])
@@ -71,7 +70,7 @@ class Index:
         return joint
 
     def coordinates(self, rows: Ints) -> Floats:
-        first, *later = self._embeddings
+        first, *later = (part.embedding for part in self._parts)
         cells, start = first.take(rows, axis=0, mode="clip"), len(first)
         for part in later:
             inside = np.flatnonzero(rows >= start)

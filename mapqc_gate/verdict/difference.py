@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +91,7 @@ class RegionSums(NamedTuple):
     @classmethod
     def of(cls, cells: Floats, unit: Ints, units: int, members: Ints, sizes: Sequence[int]) -> "RegionSums":
         """Of nested regions: for each of the ascending `sizes`, that many of the first `members`."""
-        rings = list(zip([0, *sizes], sizes, strict=False))
+        rings = list(pairwise([0, *sizes]))
         # Small integers sort by radix, many times faster.
         group = np.repeat(np.arange(len(rings), dtype=np.int16) * units, [end - start for start, end in rings])
         group += unit.take(members[: len(group)])
